@@ -1,0 +1,5 @@
+"""Find and follow objects in video."""
+
+from tubelet.errors import TubeletError
+
+__all__ = ["TubeletError"]

@@ -1,0 +1,1 @@
+"""The runtime: bundles, back ends and streams. Imports no torch."""

@@ -1,0 +1,1 @@
+"""The ways to run the programs of a bundle."""

@@ -1,0 +1,1 @@
+"""Frames in; result files and drawn video out."""

@@ -1,0 +1,1 @@
+"""PyTorch stages: modules with explicit state in and out."""

@@ -1,6 +1,7 @@
 """Box arithmetic. Boxes are corners (x0, y0, x1, y1) on the last axis."""
 
 import math
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -61,6 +62,10 @@ class Decode(nn.Module):
         super().__init__()
         self.register_buffer("mean", torch.tensor(mean, dtype=torch.float32), persistent=False)
         self.register_buffer("std", torch.tensor(std, dtype=torch.float32), persistent=False)
+
+    @property
+    def kernel(self) -> tuple[str, dict[str, Any]]:
+        return "decode", {"mean": self.mean.tolist(), "std": self.std.tolist()}
 
     def forward(self, anchors: Tensor, movements: Tensor, extent: Tensor) -> tuple[Tensor, Tensor]:
         """anchors: (B, N, 4) pixels; movements: (B, N, K, 4); extent: (B, 2) the frame's width and height.

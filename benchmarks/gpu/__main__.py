@@ -1,0 +1,79 @@
+"""Runs the GPU tests and benchmarks, and writes one results file. Needs no network."""
+
+import argparse
+import importlib
+import json
+import multiprocessing
+import sys
+import time
+import traceback
+from importlib import metadata
+from pathlib import Path
+
+# A section is a module of this package with `measure() -> dict`. The number is its limit in seconds.
+SECTIONS = {
+    "tests": 150,
+    "sanitizer": 90,
+    "kernels": 60,
+    "paper": 180,
+}
+PACKAGES = ("cupy", "numpy", "onnxruntime", "tensorrt", "torch")
+
+
+def measure(name, answer):
+    try:
+        answer.send(importlib.import_module(f"benchmarks.gpu.{name}").measure())
+    except Exception:
+        traceback.print_exc()
+        answer.send({"error": traceback.format_exc(limit=0).strip()})
+
+
+def in_own_process(name):
+    """A CUDA error spoils its process for good, and must not take the other sections with it."""
+    context = multiprocessing.get_context("spawn")
+    question, answer = context.Pipe(duplex=False)
+    process = context.Process(target=measure, args=(name, answer))
+    process.start()
+    answer.close()
+    try:
+        return question.recv() if question.poll(SECTIONS[name]) else {"error": "ran out of time"}
+    except EOFError:
+        return {"error": "its process died"}
+    finally:
+        process.join(3)
+        process.kill()
+
+
+def failed(result):
+    return isinstance(result, dict) and ("error" in result or any(map(failed, result.values())))
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
+    parser.add_argument("--json", type=Path, required=True, metavar="FILE", help="where the results go")
+    parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS), help="these sections")
+    args = parser.parse_args()
+
+    import torch
+
+    if not torch.cuda.is_available():
+        sys.exit("no NVIDIA GPU that PyTorch can use; see `tubelet doctor`")
+    versions = {
+        found.name: found.version for found in metadata.distributions() if found.name.startswith(PACKAGES)
+    }
+    results = {
+        "card": torch.cuda.get_device_name(),
+        "versions": {"cuda": torch.version.cuda, "cudnn": torch.backends.cudnn.version(), **versions},
+    }
+    for name in args.only:
+        print(f"== {name}", flush=True)
+        began = time.perf_counter()
+        results[name] = {**in_own_process(name), "seconds": round(time.perf_counter() - began, 1)}
+        print(json.dumps(results[name]), flush=True)
+        args.json.write_text(json.dumps(results, indent=1) + "\n")
+    sys.exit(failed(results))
+
+
+if __name__ == "__main__":
+    # By its full name, so that a spawned process can import `measure`.
+    importlib.import_module("benchmarks.gpu.__main__").main()

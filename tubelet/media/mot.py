@@ -3,6 +3,7 @@
 import configparser
 import math
 from array import array
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tubelet.errors import TubeletError
+from tubelet.frame import Frame
 from tubelet.media.text import numbered_lines
 
 COLUMNS = "frame, id, left, top, width, height, score"
@@ -35,6 +37,17 @@ class Rows:
     def __getitem__(self, rows: NDArray[np.bool_] | NDArray[np.int64]) -> "Rows":
         return Rows(self.frames[rows], self.ids[rows], self.boxes[rows], self.scores[rows], self.labels[rows])
 
+    @classmethod
+    def from_frames(cls, frames: Iterable[Frame]) -> "Rows":
+        """Keeps no image, so `frames` may be a whole run of `tubelet.track`."""
+        empty = [np.empty(0, np.int64)] * 2 + [np.empty((0, 4), np.float32), np.empty(0, np.float32)]
+        parts = [(np.full(len(f), f.index), f.ids, f.boxes, f.scores, f.labels) for f in frames]
+        return cls(*map(np.concatenate, zip((*empty, np.empty(0, np.str_)), *parts, strict=True)))
+
+    def on_frame(self, frame: int) -> "Rows":
+        """The rows must be in order of frame."""
+        return self[np.arange(*np.searchsorted(self.frames, [frame, frame + 1]))]
+
 
 @dataclass(frozen=True)
 class SequenceInfo:
@@ -49,11 +62,16 @@ class SequenceInfo:
 
 
 @dataclass(frozen=True)
-class Sequence(SequenceInfo):
-    """A labelled video."""
+class GroundTruth:
+    """What gt.txt says."""
 
     truth: Rows  # the objects to find, by frame and id
     ignored: Rows  # the rest of gt.txt, labelled "distractor" or "ignored"; scoring needs them
+
+
+@dataclass(frozen=True)
+class Sequence(GroundTruth, SequenceInfo):
+    """A labelled video."""
 
 
 def read_rows(path: Path) -> Rows:
@@ -91,9 +109,14 @@ def read_sequence(folder: Path) -> Sequence:
     """A folder with seqinfo.ini, gt/gt.txt and, if its objects are not pedestrians, gt/labels.txt."""
     if not (folder / "seqinfo.ini").is_file():
         raise TubeletError(f"{folder}: not a sequence folder (one that holds seqinfo.ini and gt/gt.txt)")
-    info = read_info(folder)
-    path, names = folder / "gt/gt.txt", folder / "gt/labels.txt"
-    table = _read_table(path)
+    info, labelled = read_info(folder), read_truth(folder / "gt/gt.txt")
+    check_tracks(labelled.truth, str(folder / "gt/gt.txt"), info.length)
+    return Sequence(**vars(info), **vars(labelled))
+
+
+def read_truth(path: Path) -> GroundTruth:
+    """A gt.txt. Column 8 is a line of the labels.txt beside it or, without one, a MOT17 class."""
+    table, names = _read_table(path), path.with_name("labels.txt")
     flagged, classes = table[:, 6] != 0, table[:, 7]
     if names.exists():
         labels = _named(classes, names)
@@ -103,15 +126,15 @@ def read_sequence(folder: Path) -> Sequence:
     else:  # MOT15, whose eighth column is a position in the world
         labels = np.where(flagged, "person", "ignored")
     truth, ignored = _rows(table[flagged], labels[flagged]), _rows(table[~flagged], labels[~flagged])
-    check_tracks(truth, info.length, str(path))
-    return Sequence(**vars(info), truth=truth, ignored=ignored)
+    check_tracks(truth, str(path))
+    return GroundTruth(truth, ignored)
 
 
-def check_tracks(rows: Rows, length: int, name: str) -> None:
+def check_tracks(rows: Rows, name: str, length: int | None = None) -> None:
     """Refuse rows that cannot be the tracks of a video with `length` frames."""
-    if len(outside := rows.frames[(rows.frames < 0) | (rows.frames >= length)]):
+    if length is not None and (rows.frames >= length).any():
         raise TubeletError(
-            f"{name}: has boxes on frame {outside[-1] + 1} (counted from 1), "
+            f"{name}: has boxes on frame {rows.frames.max() + 1} (counted from 1), "
             f"but the sequence has {length} frames; is it from another video?"
         )
     pairs, counts = np.unique(np.stack([rows.frames, rows.ids], 1), axis=0, return_counts=True)

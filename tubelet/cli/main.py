@@ -1,0 +1,71 @@
+"""The `tubelet` command."""
+
+import argparse
+import os
+import sys
+from collections.abc import Sequence
+from typing import NoReturn
+
+from tubelet.cli import eval, follow, track
+from tubelet.cli.status import Status
+from tubelet.errors import TubeletError
+
+COMMANDS = (track, follow, eval)
+
+# The extra that installs each optional module. Where several do, the command's own is named.
+EXTRAS = {
+    "trackeval": "eval",
+    "torch": "torch",
+    "safetensors": "torch",
+    "onnx": "export",
+    "onnxscript": "export",
+    "cv2": "train",
+}
+
+
+class Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(Status.USAGE, f"{self.prog}: {message} (see {self.prog} --help)\n")
+
+
+class ShowVersion(argparse.Action):
+    def __call__(self, parser: argparse.ArgumentParser, *_: object, **__: object) -> None:
+        from importlib.metadata import version
+
+        print(f"tubelet {version('tubelet')}")
+        parser.exit()
+
+
+def build_parser() -> Parser:
+    parser = Parser(prog="tubelet", description="Find and follow objects in video.")
+    parser.add_argument("--version", action=ShowVersion, nargs=0, help="show the version and exit")
+    subparsers = parser.add_subparsers(dest="command", metavar="COMMAND", required=True)
+    for command in COMMANDS:
+        command.add_parser(subparsers)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    try:
+        status = args.run(args) or Status.DONE
+        sys.stdout.flush()
+        return int(status)
+    except TubeletError as error:
+        return _fail(str(error), Status.FAILED)
+    except ModuleNotFoundError as error:
+        extra = EXTRAS.get((error.name or "").split(".")[0])
+        if extra is None:
+            raise
+        extra = args.command if args.command in ("export", "train") else extra
+        return _fail(f"{args.command} needs {error.name}: pip install 'tubelet[{extra}]'", Status.FAILED)
+    except KeyboardInterrupt:
+        return _fail("interrupted", Status.INTERRUPTED)
+    except BrokenPipeError:  # piped into `head`; Python would complain again when it flushes at exit
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return Status.FAILED
+
+
+def _fail(message: str, status: Status) -> int:
+    print("tubelet:", *message.splitlines(), file=sys.stderr)
+    return int(status)

@@ -1,0 +1,77 @@
+"""Reads boxes back from a MOT .txt or a .jsonl file: detections, or tracks to score."""
+
+import json
+from array import array
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tubelet.errors import TubeletError
+from tubelet.media.mot import Rows, read_rows
+from tubelet.media.text import numbered_lines
+
+EXAMPLE = '{"frame":0,"objects":[{"label":"person","score":0.9,"box":[x0,y0,x1,y1]}]}'
+
+
+def read_results(path: Path) -> Rows:
+    """In order of frame. Objects without an id get -1."""
+    if path.suffix.lower() == ".txt":
+        return read_rows(path)
+    if path.suffix.lower() == ".jsonl":
+        return _read_jsonl(path)
+    raise TubeletError(f"{path}: boxes are read from .txt (MOTChallenge) and .jsonl files only")
+
+
+def _read_jsonl(path: Path) -> Rows:
+    values = array("d")
+    labels: dict[str, int] = {}
+    for number, line in numbered_lines(path):
+        try:
+            record = json.loads(line)
+            frame = _field(record, "frame")
+            if not _is_whole(frame) or frame < 0:
+                raise ValueError('"frame" is not a whole number counted from 0')
+            if not isinstance(objects := _field(record, "objects"), list):
+                raise ValueError('"objects" is not a list')
+            for item in objects:
+                label, numbers = _parse_object(item)
+                values.extend([frame, labels.setdefault(label, len(labels)), *numbers])
+        except (json.JSONDecodeError, RecursionError):
+            raise TubeletError(f"{path}, line {number}: not one JSON object such as {EXAMPLE}") from None
+        except ValueError as error:
+            raise TubeletError(f"{path}, line {number}: {error}; a line looks like {EXAMPLE}") from None
+    table = np.array(values).reshape(-1, 8)
+    frames, label_numbers, ids = table[:, :3].astype(np.int64).T
+    names = np.array(list(labels), np.str_)[label_numbers]
+    rows = Rows(frames, ids, table[:, 4:].astype(np.float32), table[:, 3].astype(np.float32), names)
+    return rows[np.argsort(frames, kind="stable")]
+
+
+def _parse_object(item: Any) -> tuple[str, list[float]]:
+    label, box, score = _field(item, "label"), _field(item, "box"), _field(item, "score")
+    if not isinstance(label, str) or len(label) > 100:
+        raise ValueError('"label" is not a class name')
+    if not isinstance(box, list) or len(box) != 4 or not all(map(_is_number, box)):
+        raise ValueError('"box" is not four numbers')
+    if box[2] < box[0] or box[3] < box[1]:
+        raise ValueError(f"the box {box} is not corners, top left first")
+    if not _is_number(score):
+        raise ValueError('"score" is not a number')
+    if not _is_whole(track := item.get("id", -1)):
+        raise ValueError('"id" is not a whole number')
+    return label, [track, score, *box]
+
+
+def _field(record: Any, key: str) -> Any:
+    if not isinstance(record, dict) or key not in record:
+        raise ValueError(f'"{key}" is missing')
+    return record[key]
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float) and abs(value) < 2**53
+
+
+def _is_whole(value: Any) -> bool:
+    return _is_number(value) and value == int(value)

@@ -1,0 +1,52 @@
+"""What every source of frames gives."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Generator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tubelet.errors import TubeletError
+
+MAX_SIDE = 8192
+DEFAULT_FRAME_RATE = 30.0
+
+
+class DamagedVideoError(TubeletError):
+    """Raised after the last good frame of a source that is cut short or damaged."""
+
+
+@dataclass(frozen=True)
+class Picture:
+    image: NDArray[np.uint8]  # (H, W, 3) RGB, contiguous
+    time: float  # seconds from the first frame
+    index: int  # from 0; counts the images of a folder that could not be read, too
+
+
+class Source(ABC):
+    """Frames as a player shows them, all of one size. The constructor has read the first one."""
+
+    name: str
+    files: list[Path]  # what is read, and so must not be written
+    width: int
+    height: int
+    frame_rate: float  # nominal: times come from the frames
+    length: int | None  # an estimate, for progress bars
+    resized: int = 0  # frames so far that were scaled to the size of the first
+
+    @abstractmethod
+    def pictures(self) -> Generator[Picture, None, None]:
+        """Every good frame in order, then DamagedVideoError if anything was lost."""
+
+    def frame_name(self, frame: int) -> str:
+        """A file name for the frame that was given out in this place, counted from 0."""
+        return f"{frame + 1:06d}.jpg"
+
+
+def check_size(name: object, width: int, height: int) -> None:
+    if max(width, height) > MAX_SIDE:
+        raise TubeletError(
+            f"{name}: frames of {width}x{height} are over the limit of {MAX_SIDE} a side; scale them down"
+        )

@@ -1,0 +1,116 @@
+"""The text formats of results. Each writes a frame at a time and holds none."""
+
+import csv
+import json
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, Protocol
+
+from tubelet.frame import Frame
+from tubelet.media.source import Source
+
+
+class Writer(Protocol):
+    def write(self, frame: Frame) -> None: ...
+
+    def close(self) -> None:
+        """Leave a valid file of the frames written so far."""
+
+
+class _TextWriter:
+    def __init__(self, path: Path, source: Source) -> None:
+        self._file = path.open("w", encoding="utf-8", newline="")
+
+    def close(self) -> None:
+        self._file.close()
+
+
+class JsonLinesWriter(_TextWriter):
+    def write(self, frame: Frame) -> None:
+        objects = [
+            {"id": track, "label": label, "score": score, "box": box}
+            for track, label, score, box in _objects(frame)
+        ]
+        record = {"frame": int(frame.index), "time": _time(frame), "keyframe": bool(frame.keyframe)}
+        self._file.write(_json({**record, "objects": objects}) + "\n")
+
+
+class MotWriter(_TextWriter):
+    def write(self, frame: Frame) -> None:
+        for track, _, score, (x0, y0, x1, y1) in _objects(frame):
+            box = f"{x0 + 1:.2f},{y0 + 1:.2f},{x1 - x0:.2f},{y1 - y0:.2f}"
+            self._file.write(f"{frame.index + 1},{track},{box},{score:.4f},-1,-1,-1\n")
+
+
+class CsvWriter(_TextWriter):
+    def __init__(self, path: Path, source: Source) -> None:
+        super().__init__(path, source)
+        self._rows = csv.writer(self._file)
+        self._rows.writerow(["frame", "time", "keyframe", "id", "label", "score", "x0", "y0", "x1", "y1"])
+
+    def write(self, frame: Frame) -> None:
+        for track, label, score, box in _objects(frame):
+            # A spreadsheet would run these as formulas.
+            text = f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) else label
+            self._rows.writerow([frame.index, _time(frame), int(frame.keyframe), track, text, score, *box])
+
+
+class CocoWriter(_TextWriter):
+    def __init__(self, path: Path, source: Source) -> None:
+        super().__init__(path, source)
+        self._source = source
+        self._images = tempfile.TemporaryFile("w+", encoding="utf-8", dir=path.parent)  # noqa: SIM115
+        self._categories: dict[int, str] = {}
+        self._image_count = self._annotation_count = 0
+        self._file.write('{"info":{"description":"Tracks by Tubelet"},"licenses":[],"annotations":[')
+
+    def write(self, frame: Frame) -> None:
+        image = {
+            "id": int(frame.index) + 1,
+            "file_name": self._source.frame_name(frame.index),
+            "width": self._source.width,
+            "height": self._source.height,
+            "frame_id": int(frame.index),
+            "time": _time(frame),
+        }
+        self._images.write((",\n" if self._image_count else "\n") + _json(image))
+        self._image_count += 1
+        for (track, label, score, box), class_id in zip(_objects(frame), frame.class_ids, strict=True):
+            category = max(int(class_id), 0) + 1  # followed objects have no class
+            self._categories[category] = label
+            width, height = round(box[2] - box[0], 2), round(box[3] - box[1], 2)
+            annotation = {
+                "id": self._annotation_count + 1,
+                "image_id": image["id"],
+                "category_id": category,
+                "track_id": track,
+                "bbox": [*box[:2], width, height],
+                "area": round(width * height, 2),
+                "score": score,
+                "iscrowd": 0,
+            }
+            self._file.write((",\n" if self._annotation_count else "\n") + _json(annotation))
+            self._annotation_count += 1
+
+    def close(self) -> None:
+        with self._file, self._images:
+            self._file.write('\n],"images":[')
+            self._images.seek(0)
+            shutil.copyfileobj(self._images, self._file)
+            categories = [{"id": number, "name": name} for number, name in sorted(self._categories.items())]
+            self._file.write(f'\n],"categories":{_json(categories)}}}\n')
+
+
+def _objects(frame: Frame) -> Iterator[tuple[int, str, float, list[float]]]:
+    scores, boxes = frame.scores.astype(float).round(4), frame.boxes.astype(float).round(2)
+    return zip(frame.ids.tolist(), frame.labels.tolist(), scores.tolist(), boxes.tolist(), strict=True)
+
+
+def _time(frame: Frame) -> float:
+    return round(float(frame.time), 6)
+
+
+def _json(value: Any) -> str:
+    return json.dumps(value, separators=(",", ":"), allow_nan=False)

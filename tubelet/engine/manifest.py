@@ -18,7 +18,8 @@ MAX_BYTES = 1 << 20
 MAX_DEPTH = 16
 MEND = "copy the bundle again, or write a new one with `tubelet export`"
 
-GraphPrecision = Literal["fp32", "fp16", "int8"]
+# 8-bit activations are "int8" for TensorRT, and "uint8" for processors.
+GraphPrecision = Literal["fp32", "fp16", "int8", "uint8"]
 KernelKind = Literal["resize", "bilinear_pool", "max_pool", "decode", "nms"]
 
 
@@ -60,6 +61,7 @@ class StageSpec:
     graphs: dict[GraphPrecision, str]  # file names; there is always "fp32"
     kernel: Kernel | None = None
     uses_detector: bool = False
+    heavy: bool = False  # dense enough to be worth threads and FP16
 
 
 @dataclass(frozen=True)

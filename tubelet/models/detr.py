@@ -1,6 +1,7 @@
 """DETR with a ResNet-50 trunk (Carion et al., 2020), for inference."""
 
 import math
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -114,7 +115,7 @@ class Detr(nn.Module):
 
     def _predict(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         scores, class_ids = self.classifier(x).float().softmax(-1).index_select(-1, self.category_ids).max(-1)
-        first, second, last = self.box_layers
+        first, second, last = cast("list[nn.Linear]", self.box_layers)
         # In FP16 the last layer's rounding alone would move a box by a pixel.
         box = F.linear(
             second(first(x).relu()).relu().float(), last.weight.float(), last.bias.float()

@@ -1,0 +1,55 @@
+"""Exports the `fast` preset. `python -m tubelet.export.fast` rebuilds the shipped bundle."""
+
+import argparse
+import dataclasses
+from pathlib import Path
+
+from tubelet.engine.bundle import SHIPPED, Bundle
+from tubelet.engine.cache import fetch
+from tubelet.engine.detectors import DETR_R50
+from tubelet.engine.manifest import WEIGHTS
+from tubelet.errors import TubeletError
+from tubelet.export.output import replacing
+from tubelet.export.writer import write_bundle
+from tubelet.models import fast
+from tubelet.models.detr import LABELS
+from tubelet.models.detr_checkpoint import load_detr
+
+
+def export_fast(weights: Path, folder: Path, *, reuse: bool = True) -> Bundle:
+    """Fill the empty `folder`. reuse: take the detector's graphs from the shipped bundle where they fit."""
+    networks = fast.load_networks(weights)
+    return write_bundle(
+        fast.pipeline(networks.settings, networks, load_detr(fetch(DETR_R50))),
+        folder,
+        preset="fast",
+        settings=dataclasses.asdict(networks.settings),
+        labels=LABELS,
+        weights=weights,
+        detector=DETR_R50,
+        donor=_shipped() if reuse else None,
+    )
+
+
+def _shipped() -> Bundle | None:
+    try:
+        return Bundle.open()
+    except TubeletError:  # it may be what this run is about to mend
+        return None
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--weights", type=Path, default=SHIPPED / WEIGHTS, help="default: the shipped ones")
+    parser.add_argument("--out", type=Path, default=SHIPPED, help="default: the shipped bundle")
+    parser.add_argument("--fresh", action="store_true", help="export the detector's graphs again too")
+    args = parser.parse_args()
+    try:
+        with replacing(args.out) as folder:
+            export_fast(args.weights, folder, reuse=not args.fresh)
+    except TubeletError as error:
+        parser.exit(1, f"{error}\n")
+
+
+if __name__ == "__main__":
+    main()

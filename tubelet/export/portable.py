@@ -1,0 +1,32 @@
+"""What `tubelet export` does: a bundle that needs no network."""
+
+import tempfile
+from pathlib import Path
+
+from tubelet.engine.backends.base import Precision
+from tubelet.engine.bundle import Bundle
+from tubelet.errors import TubeletError
+from tubelet.export.output import copy_self_contained, replacing
+
+
+def export_bundle(
+    out: Path, *, weights: Path | None = None, precision: Precision = "auto", tensorrt: bool = False
+) -> Bundle:
+    """weights: from `tubelet train`. Without them the shipped graphs are copied, which needs no PyTorch."""
+    if weights is not None and not weights.is_file():
+        raise TubeletError(
+            f"{weights}: no such file; name the weights.safetensors that `tubelet train` wrote"
+        )
+    with replacing(out) as folder, tempfile.TemporaryDirectory() as scratch:
+        if weights is None:
+            source = Bundle.open()
+        else:
+            from tubelet.export.fast import export_fast
+
+            source = export_fast(weights, Path(scratch))
+        bundle = copy_self_contained(source, folder, precision)
+        if tensorrt:
+            from tubelet.engine.backends.plans import write_plans
+
+            write_plans(bundle, precision)
+    return Bundle.open(out)

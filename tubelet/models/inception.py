@@ -78,16 +78,19 @@ class Inception(nn.Module):
         """
         super().__init__()
         stride = 1 if direct else 2
-        branches = [
+        branches: list[list[nn.Module]] = [
             [Conv(inputs, single[0]), Conv(*single, 3, stride)],
             [Conv(inputs, double[0]), Conv(*double, 3), Conv(double[1], double[1], 3, stride)],
         ]
         if direct:
-            pooling = [pool or nn.AvgPool2d(3, 1, 1), Conv(inputs, pooled)]
-            layers = [[Conv(inputs, direct)], *branches, pooling]
+            branches = [
+                [Conv(inputs, direct)],
+                *branches,
+                [pool or nn.AvgPool2d(3, 1, 1), Conv(inputs, pooled)],
+            ]
         else:
-            layers = [*branches, [WindowMax(2)]]
-        self.branches = nn.ModuleList(nn.Sequential(*branch) for branch in layers)
+            branches.append([WindowMax(2)])
+        self.branches = nn.ModuleList(nn.Sequential(*branch) for branch in branches)
 
     def forward(self, x: Tensor) -> Tensor:
         return torch.cat([branch(x) for branch in self.branches], 1)

@@ -4,6 +4,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional
 
 FARTHEST_CELL = 2.0**22  # float32 still holds halves here
 
@@ -41,11 +42,27 @@ class BilinearPool(nn.Module):
         x, across = self._taps(boxes[..., 0:1], boxes[..., 2:3], stride, width)
         y, down = self._taps(boxes[..., 1:2], boxes[..., 3:4], stride, height)
         y = y * width[..., None] + start[..., None]
-        cells = (y[..., :, None, :, None] + x[..., None, :, None, :]).long().reshape(batch, -1, 1)
-        weights = (down[..., :, None, :, None] * across[..., None, :, None, :]).reshape(batch, -1, 4, 1)
         channels = features.shape[-1]
-        taps = features.gather(1, cells.expand(-1, -1, channels)).reshape(batch, -1, 4, channels)
-        return ((taps * weights).sum(2).reshape(batch, rows, each, self.grid**2, channels),)
+        if torch.onnx.is_in_onnx_export():
+            pooled = self._blend_in_onnx(features, x, y, across, down)
+        else:
+            cells = (y[..., :, None, :, None] + x[..., None, :, None, :]).long().flatten(1)
+            weights = (down[..., :, None, :, None] * across[..., None, :, None, :]).flatten(-2).flatten(1, -2)
+            taps = features.gather(1, cells[..., None].expand(-1, -1, channels)).unflatten(
+                1, weights.shape[1:]
+            )
+            pooled = (taps * weights[..., None]).sum(2)
+        return (pooled.reshape(batch, rows, each, self.grid**2, channels),)
+
+    def _blend_in_onnx(self, features: Tensor, x: Tensor, y: Tensor, across: Tensor, down: Tensor) -> Tensor:
+        """The same sums as ONNX Runtime likes them: whole cells gathered, then a matrix product an axis."""
+        batch, cells, channels = features.shape
+        grid, first = self.grid, (torch.arange(batch) * cells)[:, None, None, None, None]
+        index = (y.long() + first).reshape(-1, 2 * grid, 1) + x.long().reshape(-1, 1, 2 * grid)
+        taps = functional.embedding(index, features.flatten(0, 1))
+        lines = down.reshape(-1, 1, 2) @ taps.reshape(-1, 2, 2 * grid * channels)
+        banded = torch.eye(grid).repeat_interleave(2, 1) * across.reshape(-1, 1, 1, 2 * grid)
+        return banded @ lines.reshape(-1, grid, 2 * grid, channels)
 
     def _taps(self, low: Tensor, high: Tensor, stride: Tensor, size: Tensor) -> tuple[Tensor, Tensor]:
         """The two cells that each sample of one axis reads, and their weights: both (B, N, K, grid, 2)."""

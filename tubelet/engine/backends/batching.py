@@ -1,9 +1,11 @@
 """What the GPU back ends share: everything but how a dense stage runs."""
 
+import gc
 import threading
 from abc import abstractmethod
 from collections import OrderedDict, deque
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -178,7 +180,8 @@ class GpuBackend(Backend):
         if known:
             self._graphs.move_to_end(key)
         elif captured:
-            prepared.compute = self._capture(prepared.compute)
+            with _no_collection():
+                prepared.compute = self._capture(prepared.compute)
             prepared.compute()
             prepared.cost = self.gpu.used_bytes() - before
             self._graphs[key] = prepared
@@ -222,6 +225,18 @@ def bucket(count: int) -> int:
     """The next of 1, 2, 3, 4, 6, 8, 12, 16, 24...: few graphs, and under a third of a batch is spare."""
     step = 1 << max(count.bit_length() - 2, 0)
     return -(-count // step) * step
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Garbage may hold GPU memory or graphs, and to free those in the middle of a capture can spoil it."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def _done(pixels: DeviceArray, image: None) -> tuple[DeviceArray]:

@@ -16,6 +16,7 @@ from tubelet.kernels.launching import Launch, start
 
 LEGACY_STREAM = 1  # CUDA's handle of the default stream
 DLPACK_ON_GPU = (2, 13)  # kDLCUDA, kDLCUDAManaged
+_LENT_STREAMS: list[Any] = []  # never destroyed: PyTorch's allocator remembers a stream for good
 
 
 class Gpu:
@@ -26,12 +27,13 @@ class Gpu:
         self._device = cupy.cuda.Device(index)
         with self._device:
             self._stream, self._copying = (cupy.cuda.Stream(non_blocking=True) for _ in range(2))
+            _LENT_STREAMS.append(self._stream)
             self._handover = cupy.cuda.Event(disable_timing=True)
             properties = runtime.getDeviceProperties(index)
         self.stream: int = self._stream.ptr
         self.model = f"{properties['name'].decode()} sm_{properties['major']}{properties['minor']}"
         self.total_bytes: int = properties["totalGlobalMem"]
-        # Freed memory is reused in the stream's order. Uploads are outside that order, so they have their own.
+        # Freed memory is reused in the stream's order. Uploads are outside that order, so they keep apart.
         self._memory, self._uploads = cupy.cuda.MemoryPool(), cupy.cuda.MemoryPool()
         self._pinned = cupy.cuda.PinnedMemoryPool()
 

@@ -69,9 +69,7 @@ def require_onnxruntime_gpu() -> None:
     from tubelet.engine.backends.sessions import onnxruntime
 
     if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
-        raise TubeletError(
-            f"onnxruntime-gpu is not installed, or onnxruntime overwrote it; run: {CUDA_RECIPE}"
-        )
+        raise TubeletError(f"onnxruntime-gpu is missing, or onnxruntime overwrote it; run: {CUDA_RECIPE}")
 
 
 def require_torch(on_gpu: bool) -> None:

@@ -55,4 +55,4 @@ class TorchBackend(Backend):
 
 
 def _tensor(value: Any) -> torch.Tensor:
-    return torch.from_numpy(np.require(value, requirements="CW"))
+    return torch.from_numpy(np.require(value, requirements=["C", "W"]))

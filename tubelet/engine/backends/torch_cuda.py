@@ -31,7 +31,7 @@ class TorchCudaBackend(GpuBackend):
 
     def _open_dense(self, stage: str) -> Callable[[], StageCall]:
         device, stream = self._device, self._stream
-        module = copy.deepcopy(loaded(self._modules[stage])).to(device)
+        module = loaded(copy.deepcopy(self._modules[stage])).to(device)
         if self._stages[stage].heavy and self.precision == "fp16":
             module.half()
         torch.cuda.current_stream(device).synchronize()

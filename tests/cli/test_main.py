@@ -1,0 +1,83 @@
+import json
+import subprocess
+import sys
+
+import pytest
+
+from tubelet.cli import track
+from tubelet.cli.main import main
+
+
+def test_help_imports_nothing_heavy():
+    code = (
+        "import sys; from tubelet.cli.main import build_parser; build_parser().format_help();"
+        "print(*{'numpy', 'av', 'onnxruntime', 'torch', 'tqdm', 'PIL'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "required: COMMAND"),
+        ("track a.mp4 --every 0", "'0' is not a whole number"),
+        ("track a.mp4 --mode fast", "invalid choice"),
+        ("track a.mp4 --classes ,", "names no class"),
+        ("follow a.mp4 --box 1,2,3", "not four numbers"),
+    ],
+)
+def test_a_usage_error_is_one_line(capsys, arguments, message):
+    with pytest.raises(SystemExit, match="2"):
+        main(arguments.split())
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line
+
+
+def test_a_missing_extra_names_the_install_command(capsys, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torch", None)
+    monkeypatch.setattr(track, "run", lambda args: __import__("torch"))
+    assert main(["track", "a.mp4"]) == 1
+    assert capsys.readouterr().err == "tubelet: track needs torch: pip install 'tubelet[torch]'\n"
+
+
+@pytest.fixture
+def labelled(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "s/gt").mkdir(parents=True)
+    (tmp_path / "s/seqinfo.ini").write_text("[Sequence]\nframeRate=1\nseqLength=2\nimWidth=9\nimHeight=9")
+    (tmp_path / "s/gt/gt.txt").write_text("1,1,1,1,5,5,1\n2,1,1,1,5,5,1\n")
+    (tmp_path / "half.jsonl").write_text(
+        '{"frame":0,"objects":[{"id":4,"label":"a","score":1,"box":[0,0,5,5]}]}'
+    )
+    (tmp_path / "det.txt").write_text("1,-1,1,1,5,5,1\n")
+    (tmp_path / "long.txt").write_text("3,1,1,1,5,5,1\n")
+
+
+def test_eval_prints_a_table(labelled, capsys):
+    assert main(["eval", "s", "half.jsonl"]) == 0
+    assert [line.split() for line in capsys.readouterr().out.splitlines()] == [
+        ["HOTA", "DetA", "AssA", "MOTA", "IDF1", "AP50", "IDSW"],
+        ["s", "50.0", "50.0", "50.0", "50.0", "66.7", "50.0", "0"],
+    ]
+
+
+def test_eval_combines_pairs(labelled, capsys):
+    assert main(["eval", "s", "half.jsonl", "s/gt/gt.txt", "s/gt/gt.txt", "--json"]) == 0
+    report = json.loads(capsys.readouterr().out)
+    assert [row["MOTA"] for row in (*report["sequences"], report["combined"])] == [50, 100, 75]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("s", "takes pairs"),
+        (". det.txt", "not a sequence folder"),
+        ("s det.txt", "without ids"),
+        ("s long.txt", "another video"),
+        ("long.txt s", "ground truth first"),
+    ],
+)
+def test_eval_errors(labelled, capsys, arguments, message):
+    assert main(["eval", *arguments.split()]) == 1
+    (line,) = capsys.readouterr().err.splitlines()
+    assert message in line

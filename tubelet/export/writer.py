@@ -56,8 +56,7 @@ def write_bundle(
             shutil.copyfile(cache.fetch(detector), folder / DETECTOR_WEIGHTS)
         graphs = _reuse(name, stage, pipeline.axes, folder, donor) if uses_detector and donor else None
         graphs = graphs or _export(name, stage, pipeline.axes, folder, uses_detector)
-        kernel = Kernel(*stage.module.kernel) if hasattr(stage.module, "kernel") else None  # type: ignore[misc]
-        stages[name] = StageSpec(stage.inputs, stage.outputs, graphs, kernel, uses_detector, stage.heavy)
+        stages[name] = StageSpec(stage.inputs, stage.outputs, graphs, kernel_of(stage), uses_detector, stage.heavy)
     (folder / DETECTOR_WEIGHTS).unlink(missing_ok=True)
     files = [WEIGHTS, *(file for stage in stages.values() for file in stage.graphs.values())]
     checksums = {file: cache.checksum(folder / file) for file in files}
@@ -74,6 +73,11 @@ def write_bundle(
     )
     manifest.write(folder / MANIFEST)
     return Bundle.open(folder)
+
+
+def kernel_of(stage: Stage) -> Kernel | None:
+    entry = getattr(stage.module, "kernel", None)
+    return entry and Kernel(*entry)
 
 
 def _export(name: str, stage: Stage, axes: Mapping[str, Axis], folder: Path, uses_detector: bool) -> Graphs:

@@ -1,0 +1,65 @@
+"""From a detector's output to the detections worth associating."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from tubelet.models.boxes import sides
+from tubelet.models.table import best_first, read_options, take
+
+# Classes that detectors mistake for each other. A track may hold any of a group, and takes their vote.
+LOOK_ALIKES = (
+    ("car", "truck", "bus"),
+    ("bicycle", "motorcycle"),
+    ("cat", "dog", "horse", "sheep", "cow", "bear"),
+    ("backpack", "handbag", "suitcase"),
+    ("chair", "couch"),
+)
+
+
+def class_groups(labels: Sequence[str]) -> Tensor:
+    """For each class, the first class of its group."""
+    groups = [next((group for group in LOOK_ALIKES if label in group), (label,)) for label in labels]
+    return torch.tensor([groups.index(group) for group in groups])
+
+
+class Screen(nn.Module):
+    """Zeroes the scores of weak and empty detections, and of those that no wanted class could claim."""
+
+    groups: Tensor
+    kin: Tensor
+    extent: Tensor
+
+    def __init__(self, labels: Sequence[str], weakest: float, height: int, width: int) -> None:
+        super().__init__()
+        self.weakest = weakest
+        groups = class_groups(labels)
+        self.register_buffer("groups", groups, persistent=False)
+        self.register_buffer("kin", (groups[:, None] == groups).float(), persistent=False)
+        self.register_buffer("extent", torch.tensor([width, height] * 2).float(), persistent=False)
+
+    def forward(
+        self, boxes: Tensor, scores: Tensor, classes: Tensor, options: Tensor, wanted: Tensor
+    ) -> tuple[Tensor, ...]:
+        """boxes: (B, D, 4) corners from 0 to 1; wanted: (B, classes), 1 or 0.
+
+        Returns the boxes in the trunk's pixels, the scores, and the groups (B, D).
+        """
+        boxes = boxes.clamp(0, 1) * self.extent
+        keep = scores >= read_options(options).min_score.clamp(max=self.weakest)
+        keep = keep & ((wanted @ self.kin).gather(1, classes) > 0) & (sides(boxes).amin(-1) > 0.1)
+        return boxes, torch.where(keep, scores, 0.0), self.groups[classes]
+
+
+class Rank(nn.Module):
+    """Puts the best detections first, and counts those that have a score."""
+
+    def forward(self, boxes: Tensor, scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
+        order = best_first((scores * 4096).ceil())
+        return (
+            take(boxes, order),
+            take(scores, order),
+            take(classes, order),
+            (scores > 0).sum(1, keepdim=True),
+        )

@@ -1,0 +1,193 @@
+"""Training clips: real frames or a still under a moving camera, with generated objects passing in front."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+from tubelet.models.boxes import area, centres, corners, move, sides
+from tubelet.models.correlation_tpn import grid_points
+from tubelet.models.trunk import MEAN, STD
+from tubelet.training.chance import Chance
+from tubelet.training.library import HEIGHT, WIDTH, Library
+from tubelet.training.sprites import SIDE, animate, cut_textures
+
+REAL_ROWS, SPRITES = 8, 5
+
+
+class Clips(NamedTuple):
+    pixels: Tensor  # (B, T, 3, H, W), normalised
+    boxes: Tensor  # (B, T, N, 4) corners, pixels: a loose box that moves as its object does
+    present: Tensor  # (B, T, N) the object is labelled and in the frame
+    visibility: Tensor  # (B, T, N) from 0 to 1
+    ids: Tensor  # (B, N); rows may repeat an object with another loose box
+    luck: Tensor  # (B, T, N) uniform numbers, for the choices made during a rollout
+
+
+class Director:
+    """Makes clips of one frame size from a library. Nothing here waits for the device."""
+
+    def __init__(self, library: Library, height: int, width: int) -> None:
+        self.library, self.height, self.width = library, height, width
+        device = library.images.device
+        self.view = torch.tensor([width, height], dtype=torch.float32, device=device)
+        self.stored = torch.tensor([WIDTH, HEIGHT], dtype=torch.float32, device=device)
+        self.points = grid_points(4, 0.2).to(device)
+        self.dtype = torch.float16 if device.type == "cuda" else torch.float32
+
+    def shoot(self, chance: Chance, count: int, length: int) -> Clips:
+        frames, moving = self._frames(chance, count, length)
+        boxes, ids, present, visibility = self._real_objects(chance, frames)
+        zoom, origin = self._camera(chance, boxes[:, length // 2, 0], length)
+        picture = self._resample(self.library.images[frames].to(self.dtype) / 255, zoom, origin, chance)
+        boxes = boxes * zoom.repeat(1, 1, 2)[:, :, None] + origin.repeat(1, 1, 2)[:, :, None]
+
+        textures = cut_textures(self.library, chance, count * SPRITES).unflatten(0, (count, SPRITES))
+        textures = torch.where(chance.flag(0.25, count, SPRITES, 1, 1, 1), textures[:, :1], textures)
+        sprites, outlines = animate(_recolour(textures.flatten(0, 1), chance), chance, length)
+        places = self._sprite_paths(chance, boxes, zoom, origin)
+        shown = chance.flag(torch.where(moving, 0.2, 0.7)[:, None], count, SPRITES)
+        sprites = sprites.to(self.dtype).unflatten(0, (count, SPRITES))
+        outlines = outlines.unflatten(0, (count, SPRITES)).transpose(1, 2)
+        boxes = torch.cat(
+            [boxes, places[..., :2].repeat(1, 1, 1, 2) + outlines * sides(places).repeat(1, 1, 1, 2)], 2
+        )
+        present = torch.cat([present, shown[:, None].expand(-1, length, -1)], 2)
+        visibility = functional.pad(visibility, (0, SPRITES), value=1.0)
+        for k in range(SPRITES):
+            place, behind = places[:, :, k], REAL_ROWS + k
+            layer = self._resample(sprites[:, k], sides(place) / SIDE, place[..., :2], chance)
+            picture = picture.lerp(layer[:, :, :3], layer[:, :, 3:] * shown[:, k, None, None, None, None])
+            cover = self._cover(sprites[:, k, :, 3:], place, boxes[:, :, :behind])
+            visibility[:, :, :behind] *= 1 - cover * shown[:, k, None, None]
+
+        # Kang et al., section 3.3: an anchor near an object should move as that object does.
+        slack = chance.normal(count, 1, REAL_ROWS + SPRITES, 4).clamp(-2, 2) * 0.03
+        loose = move(boxes, torch.cat([slack[..., :2], 2 * slack[..., 2:]], -1))
+        boxes = loose.clamp(min=0).minimum(self.view.repeat(2))
+        present = present & (area(sides(boxes)) > 0.2 * area(sides(loose))) & (sides(boxes).amin(-1) > 5)
+        ids = torch.cat([ids, -2 - torch.arange(SPRITES, device=ids.device).expand(count, -1)], 1)
+        mirrored = chance.flag(0.5, count, 1, 1)
+        x0, y0, x1, y1 = torch.where(present[..., None], boxes, corners(self.view / 2, self.view / 8)).unbind(
+            -1
+        )
+        x0, x1 = torch.where(mirrored, self.width - x1, x0), torch.where(mirrored, self.width - x0, x1)
+        picture = torch.where(mirrored[..., None, None], picture.flip(-1), picture)
+        luck = chance.uniform(0, 1, *present.shape)
+        return Clips(
+            _develop(picture, chance),
+            torch.stack([x0, y0, x1, y1], -1),
+            present,
+            visibility * present,
+            ids,
+            luck,
+        )
+
+    def _frames(self, chance: Chance, count: int, length: int) -> tuple[Tensor, Tensor]:
+        """Frame numbers (B, T), at 6 frames a second or more, either way in time; and which clips move."""
+        reel = chance.pick(self.library.weight, count)
+        last = self.library.length[reel] - 1
+        step = 1 + (chance.uniform(0, 1, count) ** 2 * self.library.frame_rate[reel] / 6).long()
+        step = step.minimum(last // (length - 1)).clamp(min=1)
+        start = (chance.uniform(0, 1, count) * (last - step * (length - 1) + 1).clamp(min=0)).long()
+        frames = (start[:, None] + step[:, None] * torch.arange(length, device=chance.device)).minimum(
+            last[:, None]
+        )
+        frames = torch.where(chance.flag(0.35, count, 1), frames.flip(1), frames)
+        return self.library.first[reel, None] + frames, last > 0
+
+    def _real_objects(self, chance: Chance, frames: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """One object of the middle frame and others near it: their boxes, ids, presence and visibility."""
+        library, middle = self.library, frames[:, frames.shape[1] // 2]
+        labelled, centre = library.ids[middle] >= 0, centres(library.boxes[middle])
+        lead = chance.pick(labelled.float(), 1)
+        near = (-(centre - centre.take_along_dim(lead[..., None], 1)).norm(dim=-1) / 250).exp()
+        ids = library.ids[middle].gather(1, torch.cat([lead, chance.pick(labelled * near, REAL_ROWS - 1)], 1))
+        found, slot = (library.ids[frames][:, :, None] == ids[:, None, :, None]).max(-1)
+        rows = frames[..., None]
+        return library.boxes[rows, slot], ids, found & (ids >= 0)[:, None], library.visibility[rows, slot]
+
+    def _camera(self, chance: Chance, subject: Tensor, length: int) -> tuple[Tensor, Tensor]:
+        """A stored pixel p shows at p * zoom + origin; both (B, T, 2)."""
+        count = len(subject)
+        zoom = chance.scale(0.45, 1.3, count, 1, 1) * chance.scale(0.75, 1.33, count, 1, 2)
+        zoom = zoom.minimum(1.1 * self.view / sides(subject)[:, None]).maximum(0.9 * self.view / self.stored)
+        roving = chance.flag(0.7, count, 1, 1)
+        growth = chance.wander(count, length, 1) * chance.scale(0.002, 0.035, count, 1, 1) * roving
+        zoom = zoom * (growth - growth.mean(1, keepdim=True)).exp()
+        pan = chance.wander(count, length, 2) + 0.15 * chance.normal(count, length, 2)
+        pan = pan * chance.scale(0.3, 9, count, 1, 1) * chance.uniform(0.2, 1, count, 1, 2) * roving
+        half = self.view / zoom.mean(1, keepdim=True) / 2
+        centre = centres(subject)[:, None] + half * chance.uniform(-0.7, 0.7, count, 1, 2)
+        centre = centre.maximum(half).minimum(self.stored - half)
+        return zoom, self.view / 2 - centre * zoom + pan - pan.mean(1, keepdim=True)
+
+    def _sprite_paths(self, chance: Chance, real: Tensor, zoom: Tensor, origin: Tensor) -> Tensor:
+        """Where each sprite's picture lies, (B, T, SPRITES, 4). Half of them cross a real object's path."""
+        count, length = real.shape[:2]
+        crossing, met = chance.flag(0.5, count, 1, SPRITES, 1), real[:, length // 2, None, :SPRITES]
+        stretch = chance.scale(0.5, 1.5, count, 1, SPRITES, 1)
+        side = chance.scale(28, 290, count, 1, SPRITES, 1) * torch.cat([stretch, 1 / stretch], -1)
+        alike = (sides(met) * chance.scale(1.0, 2.2, count, 1, SPRITES, 2)).clamp(20, 190)
+        side = torch.where(crossing, alike, side)
+        through = torch.where(
+            crossing, centres(met), chance.uniform(0.1, 0.9, count, 1, SPRITES, 2) * self.view
+        )
+        time = torch.arange(length, device=chance.device)[:, None, None]
+        path = time * chance.normal(count, 1, SPRITES, 2) + 0.6 * chance.wander(count, length, SPRITES, 2)
+        pace = chance.scale(0.01, 0.22, count, 1, SPRITES, 1) * side.amin(-1, keepdim=True).clamp(max=90)
+        path = (path - path.mean(1, keepdim=True)) * pace + 0.35 * side * chance.normal(count, 1, SPRITES, 2)
+        growth = chance.wander(count, length, SPRITES, 1) + 0.6 * chance.wander(count, length, SPRITES, 2)
+        growth = growth * chance.scale(0.002, 0.04, count, 1, SPRITES, 1)
+        # Sprites stand in the scene, so the camera moves them too.
+        closer = (zoom / zoom[:, length // 2, None])[:, :, None]
+        centre = (through + path - origin[:, length // 2, None, None]) * closer + origin[:, :, None]
+        return corners(centre, side * closer * (growth - growth.mean(1, keepdim=True)).exp())
+
+    def _resample(self, pictures: Tensor, zoom: Tensor, origin: Tensor, chance: Chance) -> Tensor:
+        """pictures (B, T, C, h, w) as the view shows them, blurred along their motion; zero outside."""
+        centre = origin + 0.5 * zoom * pictures.shape[-1]
+        blur = (centre - centre.roll(1, 1)).abs()[:, 1:].mean(1, keepdim=True)
+        blur = blur * chance.uniform(-0.3, 0.4, len(zoom), 1, 1) + chance.uniform(0, 1.2, len(zoom), 1, 1)
+        reach = (blur.clamp(max=6) / zoom).clamp(min=1)
+        taps = []
+        for axis, size, source in (0, self.width, pictures.shape[-1]), (1, self.height, pictures.shape[-2]):
+            at = (torch.arange(size, device=zoom.device) + 0.5 - origin[..., axis, None]) / zoom[
+                ..., axis, None
+            ]
+            away = (at[..., None] - torch.arange(0.5, source, device=zoom.device)).to(self.dtype).abs_()
+            tent = (reach[..., axis, None, None].to(self.dtype) - away).clamp_(min=0)
+            taps.append(tent / tent.sum(-1, keepdim=True).clamp(min=1))
+        across = (pictures.flatten(2, 3) @ taps[0].transpose(-1, -2)).unflatten(2, pictures.shape[2:4])
+        return taps[1][:, :, None] @ across
+
+    def _cover(self, alpha: Tensor, place: Tensor, boxes: Tensor) -> Tensor:
+        """The share of each box (B, T, N, 4) under a sprite's alpha (B, T, 1, SIDE, SIDE) at `place`."""
+        points = centres(boxes)[..., None, :] + sides(boxes)[..., None, :] * self.points
+        grid = 2 * (points - centres(place)[:, :, None, None]) / sides(place)[:, :, None, None]
+        cover = functional.grid_sample(alpha.flatten(0, 1).float(), grid.flatten(0, 1), align_corners=False)
+        return cover.mean(-1).view(boxes.shape[:3])
+
+
+def _colour_matrices(chance: Chance, count: int) -> Tensor:
+    """(count, 3, 3): saturation, tint and brightness, and sometimes other hues altogether."""
+    eye = torch.eye(3, device=chance.device)
+    mix = torch.where(chance.flag(0.3, count, 1, 1), eye[chance.normal(count, 3).argsort(-1)], eye)
+    mix = 1 / 3 + (mix - 1 / 3) * chance.uniform(0.5, 1.4, count, 1, 1) * chance.flag(0.93, count, 1, 1)
+    return mix * chance.scale(0.9, 1.1, count, 3, 1) * chance.scale(0.65, 1.35, count, 1, 1)
+
+
+def _recolour(textures: Tensor, chance: Chance) -> Tensor:
+    return (_colour_matrices(chance, len(textures)) @ textures.flatten(2)).view_as(textures).clamp(0, 1)
+
+
+def _develop(picture: Tensor, chance: Chance) -> Tensor:
+    """A camera's colours, drifting exposure and noise; then the trunk's normalisation."""
+    count, length = picture.shape[:2]
+    exposure = (chance.wander(count, length, 1, 1) * chance.scale(0.001, 0.03, count, 1, 1, 1)).exp()
+    matrices = (_colour_matrices(chance, count)[:, None] * exposure).to(picture.dtype)
+    picture = (matrices @ picture.flatten(3)).view_as(picture)
+    noise = chance.normal(1, *picture.shape[1:]).to(picture.dtype)
+    picture = picture.addcmul_(noise, chance.scale(0.001, 0.025, count, 1, 1, 1, 1).to(picture.dtype))
+    return picture.clamp_(0, 1).sub_(MEAN).div_(STD)

@@ -1,0 +1,127 @@
+"""The training loop: seeded, resumable, and replayed as a CUDA graph on a GPU."""
+
+import json
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import torch
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import load_file, save_file
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from tubelet.errors import TubeletError
+from tubelet.training.optimiser import Optimiser
+
+CHECKPOINT_SECONDS = 30
+LOG_STEPS = 100
+
+Batch = tuple[Tensor, ...]
+Losses = Callable[[Batch], tuple[dict[str, Tensor], dict[str, Tensor]]]  # the losses, and figures to log
+
+
+@dataclass(frozen=True)
+class Schedule:
+    steps: int
+    rate: float
+    seed: int
+
+    def rate_at(self, step: int) -> float:
+        """A short warm-up, a plateau, and a linear fall over the last 60%."""
+        return self.rate * min((step + 1) / (0.02 * self.steps + 1), 1, (1 - step / self.steps) / 0.6)
+
+
+def fit(
+    model: nn.Module, losses: Losses, draw: Callable[[int], Batch], schedule: Schedule, run: Path
+) -> None:
+    """Train `model` on `draw(step)`, going on from the checkpoint in `run` if there is one."""
+    optimiser, checkpoint = Optimiser(model.train()), run / "checkpoint.safetensors"
+    first = _resume(model, optimiser, schedule, checkpoint) if checkpoint.exists() else 0
+    gradients = _Gradients(model, losses)
+    began = saved = time.monotonic()
+    totals: dict[str, Tensor] = {}
+    progress = tqdm(
+        range(first, schedule.steps), initial=first, total=schedule.steps, unit="step", disable=None
+    )
+    for step in progress:
+        figures = gradients.compute(draw(step))
+        optimiser.step(schedule.rate_at(step))
+        totals = {name: totals.get(name, 0) + value for name, value in {**figures, "count": 1}.items()}
+        done = step + 1
+        if done % LOG_STEPS == 0 or done == schedule.steps:
+            count = totals.pop("count")
+            means, totals = {name: round(float(total / count), 4) for name, total in totals.items()}, {}
+            progress.set_postfix(means)
+            with (run / "log.jsonl").open("a") as log:
+                print(
+                    json.dumps({"step": done, "seconds": round(time.monotonic() - began), **means}), file=log
+                )
+        if time.monotonic() - saved > CHECKPOINT_SECONDS or done == schedule.steps:
+            _save(model, optimiser, schedule, done, checkpoint)
+            saved = time.monotonic()
+    model.eval()
+
+
+class _Gradients:
+    """The forward and backward passes. They are thousands of small kernels, so a GPU replays them."""
+
+    def __init__(self, model: nn.Module, losses: Losses) -> None:
+        self._model, self._losses = model, losses
+        self._graph = torch.cuda.CUDAGraph() if next(model.parameters()).is_cuda else None
+        self._batch: Batch = ()
+        self._figures: dict[str, Tensor] = {}
+
+    def compute(self, batch: Batch) -> dict[str, Tensor]:
+        if self._graph is None:
+            return self._run(batch)
+        if [t.shape for t in batch] != [t.shape for t in self._batch]:
+            self._batch, self._graph = tuple(t.clone() for t in batch), torch.cuda.CUDAGraph()
+            statistics = [buffer.clone() for buffer in self._model.buffers()]
+            side = torch.cuda.Stream()
+            side.wait_stream(torch.cuda.current_stream())
+            with torch.cuda.stream(side):
+                self._run(self._batch)  # cuDNN picks its algorithms outside the capture
+            with torch.cuda.graph(self._graph, stream=side):
+                self._figures = self._run(self._batch)
+            for buffer, before in zip(self._model.buffers(), statistics, strict=True):
+                buffer.copy_(before)
+        for static, fresh in zip(self._batch, batch, strict=True):
+            static.copy_(fresh)
+        self._graph.replay()
+        return self._figures
+
+    def _run(self, batch: Batch) -> dict[str, Tensor]:
+        self._model.zero_grad()
+        losses, figures = self._losses(batch)
+        torch.stack(list(losses.values())).sum().backward()
+        return {name: value.detach() for name, value in {**losses, **figures}.items()}
+
+
+def _save(model: nn.Module, optimiser: Optimiser, schedule: Schedule, done: int, path: Path) -> None:
+    tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
+    tensors |= {f"optimiser/{name}": value for name, value in optimiser.state().items()}
+    partial = path.with_suffix(".partial")
+    notes = {"done": str(done), "schedule": json.dumps(asdict(schedule))}
+    save_file({name: value.cpu().contiguous() for name, value in tensors.items()}, partial, notes)
+    partial.replace(path)
+
+
+def _resume(model: nn.Module, optimiser: Optimiser, schedule: Schedule, path: Path) -> int:
+    try:
+        with safe_open(path, "pt") as file:
+            notes = file.metadata() or {}
+        done, started_with = int(notes["done"]), json.loads(notes["schedule"])
+        tensors = load_file(path)
+        weights, state = (
+            {name.removeprefix(part): value for name, value in tensors.items() if name.startswith(part)}
+            for part in ("model/", "optimiser/")
+        )
+        model.load_state_dict(weights)
+    except (SafetensorError, KeyError, ValueError, RuntimeError):
+        raise TubeletError(f"{path}: damaged, or from another model; train into a new folder") from None
+    if started_with != asdict(schedule):
+        raise TubeletError(f"{path}: that run has {started_with}; repeat those or train into a new folder")
+    optimiser.restore(state)
+    return done

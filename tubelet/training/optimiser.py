@@ -1,0 +1,45 @@
+"""Muon for the weight matrices and filters, Adam for the rest."""
+
+import torch
+from torch import Tensor, nn
+
+
+class Optimiser:
+    def __init__(self, model: nn.Module) -> None:
+        layers = [m for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
+        self._weights = [layer.weight for layer in layers if min(layer.weight.shape[:2]) >= 16]
+        # Muon takes matrices only; these share their memory with the weights.
+        self._matrices = [weight.detach().flatten(1) for weight in self._weights]
+        self._parameters = list(model.parameters())
+        others = [p for p in self._parameters if all(p is not weight for weight in self._weights)]
+        self._parts = {
+            "muon": torch.optim.Muon(self._matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
+            "adam": torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0, fused=True),
+        }
+
+    def step(self, rate: float) -> None:
+        # One bad batch must not poison the weights, and looking for it would make the host wait.
+        gradients = [p.grad.nan_to_num_(0, 0, 0) for p in self._parameters if p.grad is not None]
+        nn.utils.clip_grads_with_norm_(self._parameters, 5.0, nn.utils.get_total_norm(gradients))
+        for matrix, weight in zip(self._matrices, self._weights, strict=True):
+            matrix.grad = None if weight.grad is None else weight.grad.flatten(1)
+        for part in self._parts.values():
+            part.param_groups[0]["lr"] = rate
+            part.step()
+
+    def state(self) -> dict[str, Tensor]:
+        return {
+            f"{name}.{index}.{key}": value
+            for name, part in self._parts.items()
+            for index, values in part.state_dict()["state"].items()
+            for key, value in values.items()
+        }
+
+    def restore(self, state: dict[str, Tensor]) -> None:
+        for name, part in self._parts.items():
+            saved: dict[int, dict[str, Tensor]] = {}
+            for path, value in state.items():
+                owner, index, key = path.split(".")
+                if owner == name:
+                    saved.setdefault(int(index), {})[key] = value
+            part.load_state_dict({**part.state_dict(), "state": saved})

@@ -1,0 +1,27 @@
+"""What `tubelet train` does: from folders of footage to a weights file."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+import torch
+
+from tubelet.errors import TubeletError
+from tubelet.models.networks import FastSettings, Networks, load_networks, save_networks
+from tubelet.training.follower import FollowerSchedule, train_follower
+from tubelet.training.library import shelve
+from tubelet.training.sources import gather
+
+
+def train(folders: Sequence[Path], run: Path, schedule: FollowerSchedule, start: Path | None = None) -> Path:
+    """Train on everything below `folders`, from the weights in `start` if given. Returns the weights file."""
+    torch.manual_seed(schedule.seed)
+    networks = load_networks(start) if start else Networks(FastSettings())
+    try:
+        run.mkdir(parents=True, exist_ok=True)
+        (run / "log.jsonl").touch()
+    except OSError as error:
+        raise TubeletError(f"{run}: cannot be written ({error.strerror}); choose another folder") from None
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
+    train_follower(networks, shelve(gather(folders, schedule.seed), device), schedule, run)
+    save_networks(networks, run / "weights.safetensors")
+    return run / "weights.safetensors"

@@ -1,0 +1,126 @@
+"""Finds training material in folders: labelled sequences, stills and unlabelled video."""
+
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from pathlib import Path
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+
+from tubelet.errors import TubeletError
+from tubelet.media.mot import read_sequence
+from tubelet.media.text import numbered_lines
+from tubelet.training.library import HEIGHT, WIDTH, Reel
+
+IMAGES = {".jpg", ".jpeg", ".png", ".bmp", ".webp"}
+VIDEOS = {".mp4", ".mov", ".mkv", ".avi", ".webm"}
+# The shares of clips that start from each kind of material, where all are present.
+SEQUENCE_SHARE, STILL_SHARE, GENERATED_SHARE = 0.62, 0.32, 0.06
+GENERATED = 96
+STILLS_A_VIDEO = 24
+
+
+def gather(folders: Sequence[Path], seed: int) -> list[Reel]:
+    """Everything below `folders`, and generated textures."""
+    sequences: list[Path] = []
+    files: list[Path] = []
+    for folder in folders:
+        found = sorted(path.parent for path in folder.rglob("seqinfo.ini"))
+        loose = [p for p in sorted(folder.rglob("*")) if p.suffix.lower() in IMAGES | VIDEOS]
+        loose = [p for p in loose if not set(found) & set(p.parents) and not p.name.startswith(".")]
+        if not found and not loose:
+            raise TubeletError(f"{folder}: not a folder with MOTChallenge sequences, images or videos in it")
+        sequences += found
+        files += loose
+    with ThreadPoolExecutor() as pool:
+        moving, still = pool.map(_sequence, sequences), pool.map(_stills, files)
+        generated = pool.map(_dead_leaves, np.random.default_rng(seed).spawn(GENERATED))
+        return [
+            *_share(list(moving), SEQUENCE_SHARE),
+            *_share([reel for reels in still for reel in reels], STILL_SHARE),
+            *_share(list(generated), GENERATED_SHARE),
+        ]
+
+
+def _share(reels: list[Reel], share: float) -> list[Reel]:
+    total = sum(reel.weight for reel in reels)
+    return [replace(reel, weight=share * reel.weight / total) for reel in reels]
+
+
+def _sequence(folder: Path) -> Reel:
+    sequence = read_sequence(folder)
+    images = list(_images(sequence.source))
+    truth = sequence.truth
+    if not len(truth) or truth.frames.max() >= len(images):
+        raise TubeletError(f"{folder}: gt.txt is empty or labels more than the {len(images)} frames found")
+    boxes = truth.boxes / np.array([sequence.width, sequence.height] * 2, np.float32)
+    return Reel(images, truth.frames, truth.ids, boxes, sequence.frame_rate, len(truth) ** 0.5)
+
+
+def _stills(path: Path) -> list[Reel]:
+    if path.suffix.lower() in VIDEOS:
+        count = cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FRAME_COUNT)
+        return [_still(image) for image in _images(path, max(1, int(count) // STILLS_A_VIDEO))]
+    return [_still(next(_images(path)), _yolo_boxes(path.parent.parent / "labels" / f"{path.stem}.txt"))]
+
+
+def _still(image: NDArray[np.uint8], boxes: NDArray[np.float32] | None = None) -> Reel:
+    if boxes is None or not len(boxes):
+        # Any part of a still is an object that moves with the camera.
+        random = np.random.default_rng(int(image.sum()))
+        centre, half = random.uniform(0.2, 0.8, (8, 2)), random.uniform(0.03, 0.2, (8, 2))
+        boxes = np.hstack([centre - half, centre + half]).astype(np.float32)
+    return Reel([image], np.zeros(len(boxes), np.int64), np.arange(len(boxes)), boxes, 1.0, 1.0)
+
+
+def _yolo_boxes(path: Path) -> NDArray[np.float32] | None:
+    if not path.exists():
+        return None
+    boxes = []
+    for number, line in numbered_lines(path):
+        try:
+            _, x, y, w, h = map(float, line.split())
+        except ValueError:
+            raise TubeletError(f"{path}: line {number} should be: class, x, y, width, height") from None
+        if min(w, h) > 0.02:
+            boxes.append([x - w / 2, y - h / 2, x + w / 2, y + h / 2])
+    return np.array(boxes, np.float32).reshape(-1, 4)
+
+
+def _images(source: Path, step: int = 1) -> Iterator[NDArray[np.uint8]]:
+    # OpenCV, not the engine's reader: training machines often have no PyAV, and timestamps do not matter here.
+    if source.suffix.lower() in VIDEOS:
+        video, count = cv2.VideoCapture(str(source)), 0
+        while video.grab():
+            if count % step == 0:
+                yield _stored(video.retrieve()[1], source)
+            count += 1
+        if not count:
+            raise TubeletError(f"{source}: not a video that can be read; remove it from the training data")
+    else:
+        paths = [p for p in source.iterdir() if p.suffix.lower() in IMAGES] if source.is_dir() else [source]
+        for path in sorted(paths, key=lambda p: (len(p.stem), p.stem)):
+            yield _stored(cv2.imread(str(path)), path)
+
+
+def _stored(bgr: cv2.typing.MatLike | None, path: Path) -> NDArray[np.uint8]:
+    if bgr is None:
+        raise TubeletError(f"{path}: not an image that can be read; remove it from the training data")
+    method = cv2.INTER_AREA if bgr.shape[1] > WIDTH else cv2.INTER_CUBIC
+    return np.ascontiguousarray(cv2.resize(bgr, (WIDTH, HEIGHT), interpolation=method)[..., ::-1], np.uint8)
+
+
+def _dead_leaves(random: np.random.Generator) -> Reel:
+    """Shapes of power-law sizes dropped on each other, which have the edge statistics of photographs."""
+    image = np.full((HEIGHT, WIDTH, 3), 128, np.uint8)
+    palette = random.uniform(10, 245, (10, 1)) + random.normal(0, random.uniform(5, 50), (10, 3))
+    for radius in np.sort(4 * random.uniform(1e-4, 1, int(random.uniform(400, 5000))) ** -0.6)[::-1]:
+        outline = random.uniform(0, [WIDTH, HEIGHT]) + random.normal(0, radius, (8, 2)) * random.uniform(
+            0.2, 1, 2
+        )
+        colour = palette[random.integers(len(palette))] + random.normal(0, 12)
+        cv2.fillConvexPoly(image, cv2.convexHull(outline.astype(np.int32)), colour.tolist(), cv2.LINE_AA)
+    shade = sum(cv2.resize(random.normal(0, 7, (n, n)), (WIDTH, HEIGHT)) for n in (6, 24, 96, 256))
+    return _still((image + np.asarray(shade)[..., None]).clip(0, 255).astype(np.uint8))

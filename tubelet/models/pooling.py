@@ -124,6 +124,7 @@ class MaxPool(nn.Module):
         batch, rows = at.shape[:2]
         channels = features.shape[-1]
         frame = torch.arange(batch, dtype=torch.float32)[:, None, None].expand(batch, rows, 1)
+        features = torch.where(features.isnan(), torch.finfo(features.dtype).min, features)
         pooled = torch.onnx.ops.symbolic(
             "MaxRoiPool",
             [features.permute(0, 3, 1, 2), torch.cat([frame, at], -1).reshape(-1, 5)],

@@ -58,7 +58,8 @@ class Resize(nn.Module):
         elif self.format == "grey":
             rgb = _resample(image[..., None], size)
         else:
-            rgb = _resample(image, size)
+            resample = _resample_in_onnx if self.size and torch.onnx.is_in_onnx_export() else _resample
+            rgb = resample(image, size)
             if self.format == "bgr":
                 rgb = torch.cat(rgb.split(1, 1)[::-1], 1)
         return (rgb * self.gain + self.bias,)
@@ -67,6 +68,36 @@ class Resize(nn.Module):
 def _resample(planes: Tensor, size: tuple[int, int]) -> Tensor:
     """From uint8 (B, H, W, C) to float32 (B, C, h, w)."""
     return functional.interpolate(planes.permute(0, 3, 1, 2).float(), size, mode="bilinear").contiguous()
+
+
+def _resample_in_onnx(planes: Tensor, size: tuple[int, int]) -> Tensor:
+    """The same, but only the bytes that are read become floats: on 1080p ONNX Runtime takes half as long.
+
+    Columns are picked as rows of the transpose, since it copies whole rows far faster than single bytes.
+    """
+    batch, height, width, channels = planes.shape
+    top, bottom, down = _between(size[0], height)
+    left, right, across = _between(size[1], width)
+
+    def blend_columns(rows: Tensor) -> Tensor:
+        columns = planes.flatten(2).index_select(1, rows).transpose(1, 2)
+        first, second = (
+            columns.index_select(1, (x * channels + torch.arange(channels)[:, None]).flatten()).float()
+            for x in (left, right)
+        )
+        return first + (second - first) * across.repeat(channels)[:, None]
+
+    upper, lower = blend_columns(top), blend_columns(bottom)
+    return (upper + (lower - upper) * down).reshape(batch, channels, size[1], size[0]).transpose(2, 3)
+
+
+def _between(size: int, source: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Along one axis: the two pixels that each output reads, and the weight of the second."""
+    at = ((torch.arange(size) + 0.5) * (torch.full((), source, dtype=torch.float32) / size) - 0.5).clamp(
+        min=0
+    )
+    first = at.long()
+    return first, (first + 1).clamp(max=source - 1), at - first
 
 
 def _rgb_from_yuv(luma: Tensor, chroma: Tensor) -> Tensor:

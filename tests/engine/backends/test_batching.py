@@ -7,11 +7,10 @@ import pytest
 
 from tests.engine.backends import toy
 from tests.engine.backends.emulated import EmulatedBackend
+from tests.engine.backends.recording import on_host
 from tubelet.engine.backends import batching
-from tubelet.engine.backends.batch import download
 from tubelet.engine.backends.torch import TorchBackend
 from tubelet.engine.backends.torch_cuda import TorchCudaBackend
-from tubelet.kernels.arrays import DeviceArray
 
 
 @pytest.fixture(
@@ -32,9 +31,7 @@ def assert_same(backend, answers, expected):
     for answer, wanted in zip(answers, expected, strict=True):
         assert answer.keys() == wanted.keys()
         for name, value in answer.items():
-            if isinstance(value, DeviceArray):
-                with backend.gpu.current():
-                    (value,) = download(backend.gpu, [value])
+            value = on_host(backend, value)
             assert (value.shape, value.dtype) == (wanted[name].shape, wanted[name].dtype)
             np.testing.assert_allclose(value, wanted[name], atol=1e-3 if backend.name == "emulated" else 2e-2)
 

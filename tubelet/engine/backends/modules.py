@@ -7,6 +7,7 @@ from torch import nn
 from tubelet.engine.bundle import Bundle
 from tubelet.engine.manifest import Kernel, StageSpec
 from tubelet.errors import TubeletError
+from tubelet.models import fast
 from tubelet.models.detr_checkpoint import load_detr
 from tubelet.models.pipeline import Pipeline
 
@@ -21,8 +22,6 @@ class _Deferred(nn.Module):
 
 def pipeline_of(bundle: Bundle) -> Pipeline:
     """Pass each of its modules through `loaded` before calling it."""
-    from tubelet.models import fast
-
     if bundle.manifest.preset != "fast":
         raise TubeletError(
             f"{bundle.folder}: no modules for preset {bundle.manifest.preset!r}; choose another back end"

@@ -13,10 +13,8 @@ if TYPE_CHECKING:
     from tubelet.engine.backends.gpu import Gpu
 
 OLDEST_TENSORRT = (10, 3)
-CUDA_RECIPE = (
-    'pip install "tubelet[cuda]" && pip uninstall -y onnxruntime '
-    "&& pip install --force-reinstall --no-deps onnxruntime-gpu"
-)
+# The two packages share their files, and the one that is installed last wins.
+CUDA_RECIPE = 'pip install "tubelet[cuda]" && pip install --force-reinstall --no-deps onnxruntime-gpu'
 
 
 def _driver() -> Any:
@@ -78,7 +76,7 @@ def require_torch(on_gpu: bool) -> None:
     require_module("safetensors", mend)
     if on_gpu and not torch.cuda.is_available():
         raise TubeletError(
-            f"PyTorch {torch.__version__} cannot use this GPU; install a build for the driver's CUDA version, "
+            f"PyTorch {torch.__version__} cannot use this GPU; install a build for the driver's CUDA, "
             "or set CUDA_VISIBLE_DEVICES= to run it on the CPU"
         )
 

@@ -7,10 +7,12 @@ from contextlib import closing
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from tubelet.engine.engine import Engine, Stream
+from tubelet.engine.backends.base import BackendName, Precision
+from tubelet.engine.engine import Engine
+from tubelet.engine.inputs import Mode, check_boxes, check_inside
+from tubelet.engine.stream import Stream
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
 from tubelet.media.detections import DetectionFile
@@ -46,14 +48,14 @@ def track(
     source: PathLike | Source,
     *,
     engine: Engine | None = None,
-    mode: Literal["clip", "live"] | None = None,
+    mode: Mode | None = None,
     every: int | Literal["auto"] = "auto",
     classes: Sequence[str] | None = None,
     min_score: float | None = None,
     detections: PathLike | None = None,
-    bundle: str | Path | None = None,
-    backend: str = "auto",
-    precision: str = "auto",
+    bundle: PathLike | None = None,
+    backend: BackendName = "auto",
+    precision: Precision = "auto",
     threads: int | None = None,
 ) -> Run:
     """Find and follow the objects in a video file, a folder or glob of images, or a sequence folder.
@@ -86,20 +88,25 @@ def follow(
     boxes: ArrayLike,
     *,
     engine: Engine | None = None,
-    bundle: str | Path | None = None,
-    backend: str = "auto",
-    precision: str = "auto",
+    bundle: PathLike | None = None,
+    backend: BackendName = "auto",
+    precision: Precision = "auto",
     threads: int | None = None,
 ) -> Run:
     """Follow objects of any kind, with no detector. boxes: (N, 4) corners, pixels of the first frame."""
     source = source if isinstance(source, Source) else open_source(source)
-    anchors = _anchors(boxes, source)
+    anchors = check_boxes(boxes)
+    check_inside(anchors, source.width, source.height)
     engine = _engine(engine, bundle, backend, precision, threads)
     return Run(source, engine, engine.follow(anchors))
 
 
 def _engine(
-    engine: Engine | None, bundle: str | Path | None, backend: str, precision: str, threads: int | None
+    engine: Engine | None,
+    bundle: PathLike | None,
+    backend: BackendName,
+    precision: Precision,
+    threads: int | None,
 ) -> Engine:
     if engine is None:
         return Engine(bundle, backend=backend, precision=precision, threads=threads)
@@ -108,24 +115,6 @@ def _engine(
             "an engine has its own bundle, backend, precision and threads; give them to Engine"
         )
     return engine
-
-
-def _anchors(boxes: ArrayLike, source: Source) -> NDArray[np.float32]:
-    try:
-        anchors = np.atleast_2d(np.asarray(boxes, np.float32))
-    except (TypeError, ValueError):
-        anchors = np.empty((0, 0), np.float32)
-    if anchors.shape[1:] != (4,) or not len(anchors) or not np.isfinite(anchors).all():
-        raise TubeletError("boxes must be one or more rows of four numbers: X0, Y0, X1, Y1")
-    for x0, y0, x1, y1 in anchors.tolist():
-        name = f"box {x0:g},{y0:g},{x1:g},{y1:g}"
-        if x1 <= x0 or y1 <= y0:
-            raise TubeletError(f"{name}: has no area; give the top left corner, then the bottom right")
-        if x1 <= 0 or y1 <= 0 or x0 >= source.width or y0 >= source.height:
-            raise TubeletError(f"{name}: lies outside the frame, which is {source.width}x{source.height}")
-        if max(x1, y1) <= 1:
-            raise TubeletError(f"{name}: is under a pixel in size; give pixels, not fractions of the frame")
-    return anchors
 
 
 def _frames(

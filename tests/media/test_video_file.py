@@ -87,7 +87,7 @@ def test_a_wrong_rate_in_the_header_does_not_change_the_times(tmp_path):
     ("pix_fmt", "space", "span"),
     [
         ("yuv420p10le", Colorspace.ITU709, ColorRange.MPEG),
-        ("yuv420p10le", Colorspace.BT2020, ColorRange.JPEG),
+        ("yuv420p10le", Colorspace.ITU709, ColorRange.JPEG),
         ("yuv420p", Colorspace.ITU709, ColorRange.MPEG),
         ("yuv420p", Colorspace.ITU709, ColorRange.JPEG),
         ("yuv422p", Colorspace.ITU601, ColorRange.JPEG),

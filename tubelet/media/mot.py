@@ -96,7 +96,7 @@ def read_info(folder: Path) -> SequenceInfo:
 
     video = folder / "video.mp4"
     return SequenceInfo(
-        name=parser.get("Sequence", "name", fallback=folder.resolve().name),
+        name=parser.get("Sequence", "name", fallback="") or folder.resolve().name,
         source=video if video.exists() else folder / parser.get("Sequence", "imDir", fallback="img1"),
         frame_rate=positive("frameRate"),
         length=int(positive("seqLength")),

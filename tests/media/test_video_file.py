@@ -2,6 +2,7 @@ import struct
 import wave
 from fractions import Fraction
 
+import av
 import numpy as np
 import pytest
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc
@@ -102,6 +103,7 @@ def test_depth_matrix_and_range_give_the_same_colours(tmp_path, pix_fmt, space, 
     assert distance(picture.image, scene()) <= 3
 
 
+@pytest.mark.skipif(int(av.__version__.split(".")[0]) < 18, reason="PyAV converts transfer curves from 18")
 def test_hdr10_gets_its_contrast_back(tmp_path):
     def tag(stream):
         stream.codec_context.color_trc = ColorTrc.SMPTE2084

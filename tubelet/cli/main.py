@@ -1,16 +1,17 @@
 """The `tubelet` command."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tubelet.cli import eval, follow, track
+from tubelet.cli import doctor, eval, export, follow, track
 from tubelet.cli.status import Status
 from tubelet.errors import TubeletError
 
-COMMANDS = (track, follow, eval)
+COMMANDS = (track, follow, export, eval, doctor)
 
 # The extra that installs each optional module. Where several do, the command's own is named.
 EXTRAS = {
@@ -46,6 +47,8 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # names in any script, on any console
     args = build_parser().parse_args(argv)
     try:
         status = args.run(args) or Status.DONE

@@ -133,15 +133,21 @@ def _decode(container: InputContainer, stream: av.VideoStream, losses: _Losses) 
         losses.packets += packet is not None and packet.is_corrupt
         return frames
 
+    # An incomplete packet waits for the next. As the last one it is left out: a threaded decoder would fail
+    # on it while draining, and drop good frames with it.
+    waiting = None
     try:
         for packet in container.demux(stream):
-            if packet.is_corrupt and (packet.pos or 0) + packet.size >= (container.size or 0):
-                # Half a frame. A threaded decoder would fail while draining, and drop good frames with it.
-                losses.packets += 1
-            elif packet.size:
+            if not packet.size:
+                continue
+            if waiting is not None:
+                yield from decode(waiting)
+            waiting = packet if packet.is_corrupt else None
+            if waiting is None:
                 yield from decode(packet)
     except av.FFmpegError as error:
         losses.stopped.append(f"reading stopped early ({error.strerror})")
+    losses.packets += waiting is not None
     yield from decode(None)
 
 

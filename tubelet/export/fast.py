@@ -17,7 +17,7 @@ from tubelet.models.detr_checkpoint import load_detr
 
 
 def export_fast(weights: Path, folder: Path, *, reuse: bool = True) -> Bundle:
-    """Fill the empty `folder`. reuse: take the detector's graphs from the shipped bundle where they fit."""
+    """Fill the empty `folder`. reuse: take the graphs of unchanged stages from the shipped bundle."""
     networks = fast.load_networks(weights)
     return write_bundle(
         fast.pipeline(networks.settings, networks, load_detr(fetch(DETR_R50))),
@@ -42,7 +42,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--weights", type=Path, default=SHIPPED / WEIGHTS, help="default: the shipped ones")
     parser.add_argument("--out", type=Path, default=SHIPPED, help="default: the shipped bundle")
-    parser.add_argument("--fresh", action="store_true", help="export the detector's graphs again too")
+    parser.add_argument("--fresh", action="store_true", help="export unchanged stages again too")
     args = parser.parse_args()
     try:
         with replacing(args.out) as folder:

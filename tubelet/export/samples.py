@@ -9,6 +9,8 @@ from tubelet.models.pipeline import Stage
 from tubelet.program import Axis, TensorSpec
 
 STEP = 6  # NV12 needs a multiple of three rows and of two columns
+GRAIN = 4096  # on this grid a sum is exact in any order, as sums of real counts and flags are
+COLUMNS = 16
 LARGEST = 192  # a longer axis would only make the checks slow
 
 
@@ -43,9 +45,12 @@ def _sample(spec: TensorSpec, sizes: Mapping[str, int], generator: torch.Generat
         return torch.randint(256, shape, generator=generator, dtype=torch.uint8)
     if spec.dtype == "int64":  # small enough to be a valid level, life stage or index
         return torch.randint(min([4, *shape[1:2]]), shape, generator=generator)
-    values = torch.rand(shape, generator=generator)
+    values = torch.randint(GRAIN, shape, generator=generator) / GRAIN
     if shape[-1] == 4 and any(word in spec.name for word in ("box", "anchor")):
         return torch.cat([values[..., :2], values[..., :2] + values[..., 2:] + 0.1], -1) * 100
+    if shape[-1] <= COLUMNS:  # a table may hold counts, flags and life stages
+        whole = torch.randint(8, shape, generator=generator)
+        return torch.where(whole < 4, whole, values)
     return values
 
 

@@ -1,9 +1,12 @@
 """Runs the GPU tests and benchmarks, and writes one results file. Needs no network."""
 
 import argparse
+import contextlib
 import importlib
 import json
 import multiprocessing
+import os
+import signal
 import sys
 import time
 import traceback
@@ -16,11 +19,13 @@ SECTIONS = {
     "sanitizer": 90,
     "kernels": 60,
     "paper": 180,
+    "streams": 90,
 }
 PACKAGES = ("cupy", "numpy", "onnxruntime", "tensorrt", "torch")
 
 
 def measure(name, answer):
+    os.setpgrp()  # so that what it starts can be ended with it
     try:
         answer.send(importlib.import_module(f"benchmarks.gpu.{name}").measure())
     except Exception:
@@ -41,7 +46,8 @@ def in_own_process(name):
         return {"error": "its process died"}
     finally:
         process.join(3)
-        process.kill()
+        with contextlib.suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 def failed(result):

@@ -1,6 +1,7 @@
 """Each kernel against what a PyTorch user would call. Times are microseconds.
 
-`us` is the device's time, inside a CUDA graph, as the back ends run the kernels.
+`us` is the device's time, inside a CUDA graph, as the back ends run the kernels. `share_of_bandwidth`
+counts the features once and the result once, against a large copy; small inputs stay in the L2 cache.
 """
 
 from dataclasses import replace

@@ -30,6 +30,10 @@ def tensorrt_logger(trt: ModuleType) -> Any:
     return trt.Logger(trt.Logger.ERROR)
 
 
+def plan_folder(card: str, version: str) -> Path:
+    return cache_folder() / "plans" / re.sub(r"[^\w.]+", "-", f"{card} TensorRT {version}")
+
+
 def profile_shapes(spec: TensorSpec, axes: Mapping[str, Axis]) -> list[tuple[int, ...]]:
     """An input's least, usual and largest shape."""
     return [
@@ -41,11 +45,10 @@ def profile_shapes(spec: TensorSpec, axes: Mapping[str, Axis]) -> list[tuple[int
 class Planner:
     """Makes a bundle's plans for one card and one version of TensorRT."""
 
-    def __init__(self, trt: ModuleType, bundle: Bundle, precision: str, card: str) -> None:
+    def __init__(self, trt: ModuleType, bundle: Bundle, precision: str, folder: Path) -> None:
+        """folder: the cache of this card and version."""
         self._trt, self._bundle, self._precision = trt, bundle, precision
-        self._folder = (
-            cache_folder() / "plans" / re.sub(r"[^\w.]+", "-", f"{card} {trt.__name__} {trt.__version__}")
-        )
+        self._folder = folder
 
     def path(self, stage: str) -> Path:
         """Named after all that the plan depends on, so a stale one is never found."""

@@ -84,8 +84,9 @@ def require_torch(on_gpu: bool) -> None:
 def open_gpu(device: int) -> "Gpu":
     """A GPU on which a kernel has just been compiled and run."""
     require_gpu(device)
-    version = ctypes.c_int()
-    _driver().cuDriverGetVersion(ctypes.byref(version))
+    version = ctypes.c_int(13000)
+    if driver := _driver():
+        driver.cuDriverGetVersion(ctypes.byref(version))
     mend = f'pip install "cupy-cuda{min(version.value // 1000, 13)}x[ctk]"'
     require_module("cupy", mend)
     from tubelet.engine.backends.gpu import Gpu

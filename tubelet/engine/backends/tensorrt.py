@@ -12,7 +12,7 @@ import numpy as np
 from tubelet.engine.backends.base import Precision
 from tubelet.engine.backends.batch import StageCall, run_on_arrays
 from tubelet.engine.backends.batching import GpuBackend
-from tubelet.engine.backends.plans import PRECISIONS, Planner, tensorrt_logger
+from tubelet.engine.backends.plans import PRECISIONS, Planner, plan_folder, tensorrt_logger
 from tubelet.engine.backends.precision import choose_precision
 from tubelet.engine.backends.probes import open_gpu, require_gpu, require_tensorrt
 from tubelet.engine.backends.vetting import vet
@@ -35,7 +35,8 @@ class TensorRtBackend(GpuBackend):
         super().__init__(
             open_gpu(device), bundle.manifest.programs, bundle.manifest.axes, bundle.manifest.stages
         )
-        self._planner = Planner(self._trt, bundle, self.precision, self.gpu.model)
+        folder = plan_folder(self.gpu.model, self._trt.__version__)
+        self._planner = Planner(self._trt, bundle, self.precision, folder)
         self._runtime = self._trt.Runtime(tensorrt_logger(self._trt))
 
     def write_plan(self, stage: str, path: Path) -> None:

@@ -7,6 +7,8 @@ import pytest
 from onnx import TensorProto
 
 from tubelet.engine.manifest import Kernel
+from tubelet.export import writer
+from tubelet.export.graph import export_graph
 from tubelet.export.parity import ParityError, check_graph
 
 
@@ -59,3 +61,17 @@ def test_parity_catches_a_module_that_changed(toy, toy_pipeline, precision, chan
     changed.module.box.bias.data += change
     with pytest.raises(ParityError, match="boxes differs from PyTorch's"):
         check_graph(toy.graph("dense", precision), precision, changed, toy_pipeline.axes)
+
+
+@pytest.mark.parametrize("changed", [[], ["dense"]])
+def test_only_changed_stages_are_exported_again(toy, toy_pipeline, tmp_path, monkeypatch, changed):
+    pipeline, exported = copy.deepcopy(toy_pipeline), []
+    for name in changed:
+        pipeline.stages[name].module.norm.eps = 0.5
+    monkeypatch.setattr(
+        writer, "export_graph", lambda *given: exported.append(given[0]) or export_graph(*given)
+    )
+    described = {"preset": "toy", "settings": {}, "labels": ("thing",), "detector": toy.manifest.detector}
+    again = writer.write_bundle(pipeline, tmp_path, weights=toy.weights, donor=toy, **described)
+    assert exported == [pipeline.stages[name] for name in changed]
+    assert (again.manifest == toy.manifest) == (not changed)

@@ -49,16 +49,17 @@ def write_bundle(
     weights: the trained modules' .safetensors; donor: a bundle that lends its unchanged stages' graphs.
     """
     shutil.copyfile(weights, folder / WEIGHTS)
+    # Taken first: a source file may be edited during the minutes that an export takes.
+    stamps = {name: fingerprint(stage, pipeline.axes) for name, stage in pipeline.stages.items()}
     stages = {}
     for name, stage in tqdm(pipeline.stages.items(), "Exporting", unit="stage", leave=False, disable=None):
         uses_detector = any(isinstance(module, Detr) for module in stage.module.modules())
-        stamp = fingerprint(stage, pipeline.axes)
-        graphs = _reuse(name, stamp, folder, donor)
+        graphs = _reuse(name, stamps[name], folder, donor)
         if graphs is None:
             if uses_detector:
                 shutil.copyfile(cache.fetch(detector), folder / DETECTOR_WEIGHTS)
             model = export_graph(stage, pipeline.axes)
-            model.metadata_props.add(key="fingerprint", value=stamp)
+            model.metadata_props.add(key="fingerprint", value=stamps[name])
             graphs = _save(name, _variants(model, stage.heavy, uses_detector), folder, uses_detector)
             for precision, file in graphs.items():
                 check_graph(folder / file, precision, stage, pipeline.axes)

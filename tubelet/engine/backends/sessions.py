@@ -30,8 +30,8 @@ def open_session(
     options.log_severity_level = 4  # a failure is raised, so it need not be printed too
     options.intra_op_num_threads = threads
     options.enable_mem_pattern = False  # it would keep a plan and a block of memory for each size of input
-    # Threads that spin on after a call would take the cores of the next stage and of the decoder.
-    for key, value in {"session.force_spinning_stop": "1", **(settings or {})}.items():
+    # Threads that spin while they wait would take the cores of the next stage and of the decoder.
+    for key, value in {"session.intra_op.allow_spinning": "0", **(settings or {})}.items():
         options.add_session_config_entry(key, value)
     try:
         return _open(graph, options, providers)

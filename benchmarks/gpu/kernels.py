@@ -4,7 +4,6 @@
 counts the features once and the result once, against a large copy; small inputs stay in the L2 cache.
 """
 
-from dataclasses import replace
 from functools import partial
 from importlib.util import find_spec
 
@@ -18,8 +17,6 @@ from tubelet.models.boxes import Decode
 from tubelet.models.nms import Nms
 from tubelet.models.pooling import BilinearPool, MaxPool
 from tubelet.models.resize import Resize
-
-THREADS = (64, 128, 256, 512)
 
 
 def random_boxes(*shape, width=900, height=600):
@@ -48,7 +45,6 @@ def pooling(module, inputs, bandwidth, operator, **settings):
     result = {
         "us": us,
         "share_of_bandwidth": moved / us / 1e3 / bandwidth,
-        "us_by_threads": {n: device_us(call, replace(kernel, threads=n), *inputs) for n in THREADS},
     }
     if find_spec("torchvision"):
         from torchvision import ops

@@ -11,6 +11,7 @@ from tubelet.kernels.launching import Launch, Queue
 
 MOST_LEVELS = 16
 MOST_GRID = 64
+THREADS = 128  # on an H100, 64 and 256 are mostly a little slower, and 512 much slower
 
 
 @dataclass(frozen=True)
@@ -20,7 +21,6 @@ class BilinearPool:
     levels: Sequence[Sequence[int]]
     grid: int
     span: float
-    threads: int = 128
 
     def __post_init__(self) -> None:
         if len(self.levels) > MOST_LEVELS or self.grid > MOST_GRID:
@@ -44,7 +44,7 @@ class BilinearPool:
         sizes = cells, packs, rows * each, each, self.grid, len(self.levels)
         arguments = struct.pack(f"4Q6if{16 * MOST_LEVELS}s", *addresses, *sizes, self.span, table)
         blocks = (batch * rows * each, 1)
-        queue.launch(Launch("bilinear_pool", f"bilinear_pool_{variant}", blocks, self.threads, arguments))
+        queue.launch(Launch("bilinear_pool", f"bilinear_pool_{variant}", blocks, THREADS, arguments))
         return (pooled,)
 
 
@@ -54,7 +54,6 @@ class MaxPool:
 
     grid: int
     stride: float
-    threads: int = 128
 
     def __call__(self, queue: Queue, features: DeviceArray, boxes: DeviceArray) -> tuple[DeviceArray]:
         batch, height, width, channels = features.shape
@@ -65,7 +64,7 @@ class MaxPool:
         addresses = features.address, boxes.address, pooled.address
         arguments = struct.pack("3Q5if", *addresses, height, width, packs, rows, self.grid, 1 / self.stride)
         blocks = (batch * rows * self.grid, 1)
-        queue.launch(Launch("max_pool", f"max_pool_{variant}", blocks, self.threads, arguments))
+        queue.launch(Launch("max_pool", f"max_pool_{variant}", blocks, THREADS, arguments))
         return (pooled,)
 
 
@@ -74,7 +73,6 @@ class WindowMax:
     """Stands in for `tubelet.models.inception.WindowMax`, on (B, H, W, C) with no NaN."""
 
     stride: int
-    threads: int = 128
 
     def __call__(self, queue: Queue, features: DeviceArray) -> tuple[DeviceArray]:
         batch, height, width, channels = features.shape
@@ -83,7 +81,7 @@ class WindowMax:
         variant, packs = _packing(features)
         sizes = height, width, packs, rows, columns, self.stride, self.stride == 1
         arguments = struct.pack("2Q7i", features.address, pooled.address, *sizes)
-        queue.launch(Launch("max_pool", f"window_max_{variant}", (batch * rows, 1), self.threads, arguments))
+        queue.launch(Launch("max_pool", f"window_max_{variant}", (batch * rows, 1), THREADS, arguments))
         return (pooled,)
 
 

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tubelet.cli import doctor, eval, export, follow, track
+from tubelet.cli import doctor, eval, export, follow, track, train
 from tubelet.cli.status import Status
 from tubelet.errors import TubeletError
 
-COMMANDS = (track, follow, export, eval, doctor)
+COMMANDS = (track, follow, export, train, eval, doctor)
 
 # The extra that installs each optional module. Where several do, the command's own is named.
 EXTRAS = {

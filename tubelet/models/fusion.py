@@ -52,8 +52,9 @@ class Fuse(nn.Module):
         )
 
         keyframe, cut = trail.keyframe[:, :1], trail.cut[:, :1]
-        reachable = (from_end(cut) == cut) & (from_end(keyframe) == 1)
-        back, zero = backward[..., 4] * (from_end(cut) == cut), torch.zeros_like(backward[..., 4])
+        same_scene = from_end(cut) - cut < 0.5
+        reachable = same_scene & (from_end(keyframe) < 1.5)
+        back, zero = backward[..., 4] * same_scene, torch.zeros_like(backward[..., 4])
         new = Trail(
             zero + now,
             back,
@@ -76,7 +77,7 @@ class Fuse(nn.Module):
     ) -> Tensor:
         """past: (B, N, T), from 1 on the last detection `start` to 0 on this one, `end`."""
         back, start, end = traced[..., :4], start[:, :, None], end[:, :, None]
-        reached = ((past == 1) & (traced[..., 4] > 0)).float()[..., None]
+        reached = (((past - 1).abs() < 1e-4) & (traced[..., 4] > 0)).float()[..., None]
         arrival = (back * reached).sum(2, keepdim=True) + start * (1 - reached.sum(2, keepdim=True))
         share = past.clamp(max=1)[..., None]
         # Each follower's final error is spread over its way, and says how far to believe it.

@@ -71,7 +71,9 @@ class Tick(nn.Module):
         # A cut leaves a doubt that nothing but a keyframe ends, in case there is no credit for one now.
         doubt = torch.where(cut, 1e6, doubt)
         needed = (doubt * budget >= CALM_GAP) & (credit >= torch.where(cut, 1 - MOST_DEBT, 1.0))
-        keyframe = (age == 0) | torch.where(every > 0, gap >= every, needed | (credit >= MOST_CREDIT))
+        keyframe = (
+            (age == 0) | ((every > 0) & (gap >= every)) | ((every == 0) & (needed | (credit >= MOST_CREDIT)))
+        )
         called = keyframe.float()
         credit = torch.where(age == 0, 0.0, credit - called)
         pace = [(age + 1).clamp(max=2), gap * (1 - called), credit, doubt * (1 - called), usual_change]

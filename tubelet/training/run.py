@@ -12,8 +12,17 @@ from tubelet.training.library import shelve
 from tubelet.training.sources import gather
 
 
-def train(folders: Sequence[Path], run: Path, schedule: FollowerSchedule, start: Path | None = None) -> Path:
+def train(
+    folders: Sequence[Path],
+    run: Path,
+    *,
+    start: Path | None = None,
+    steps: int | None = None,
+    batch: int | None = None,
+    seed: int = 0,
+) -> Path:
     """Train on everything below `folders`, from the weights in `start` if given. Returns the weights file."""
+    schedule = FollowerSchedule(steps or 2250, 3e-3, seed, batch or 240)
     torch.manual_seed(schedule.seed)
     networks = load_networks(start) if start else Networks(FastSettings())
     try:

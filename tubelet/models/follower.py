@@ -5,12 +5,12 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from tubelet.models.boxes import area, centres, sides
+from tubelet.models.boxes import centres, sides
 
 HISTORY = 10  # frames of the constant-velocity prior: Fang, section 3.2
 VISIBLE = 0.5  # below this confidence the object counts as hidden: Fang, section 3.3
 CUES = 12
-FINEST_SIDE = 34.0  # a box of this mean side is pooled at the finest level; each doubling goes one up
+FINEST_SIDE = 30.0  # a box of this side is pooled at the finest level; each doubling goes one up
 TOP_LEVEL = 3  # the level above it serves only the wide search
 LEVEL_SLACK = 0.8  # a track keeps its level until it is this far off, so that its templates stay comparable
 
@@ -27,7 +27,9 @@ class Follower(NamedTuple):
 
 def ideal_level(boxes: Tensor) -> Tensor:
     """boxes: (..., 4). Returns (..., 1), not rounded."""
-    return (0.5 * torch.log2(area(sides(boxes))[..., None] / FINEST_SIDE**2)).clamp(0, TOP_LEVEL)
+    side = torch.log2(sides(boxes) / FINEST_SIDE)
+    # The shorter side counts for more: a thin box needs fine cells across it.
+    return (0.5 * (side.mean(-1, keepdim=True) + side.amin(-1, keepdim=True))).clamp(0, TOP_LEVEL)
 
 
 def velocity(history: Tensor) -> Tensor:

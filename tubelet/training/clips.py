@@ -12,8 +12,19 @@ from tubelet.models.trunk import MEAN, STD
 from tubelet.training.chance import Chance
 from tubelet.training.library import HEIGHT, WIDTH, Library
 from tubelet.training.sprites import SIDE, animate, cut_textures
+from tubelet.training.walkers import MARGIN, Walkers, cut_out
 
 REAL_ROWS, SPRITES = 8, 5
+CROWD_SHARE = 0.45  # of the clips, where the library has walkers to cut out
+
+
+class Cast(NamedTuple):
+    """The sprites of a batch, from back to front."""
+
+    pictures: Tensor  # (B, SPRITES, T, 4, SIDE, SIDE) RGBA
+    outlines: Tensor  # (B, T, SPRITES, 4) the object's box in its picture, from 0 to 1
+    places: Tensor  # (B, T, SPRITES, 4) the picture's box in the view of the middle frame
+    shown: Tensor  # (B, SPRITES)
 
 
 class Clips(NamedTuple):
@@ -33,26 +44,31 @@ class Director:
         device = library.images.device
         self.view = torch.tensor([width, height], dtype=torch.float32, device=device)
         self.stored = torch.tensor([WIDTH, HEIGHT], dtype=torch.float32, device=device)
+        self.walkers, self.level = cut_out(library), torch.tensor([1, 0.2], device=device)
         self.points = grid_points(4, 0.2).to(device)
         self.dtype = torch.float16 if device.type == "cuda" else torch.float32
 
     def shoot(self, chance: Chance, count: int, length: int) -> Clips:
         frames, moving = self._frames(chance, count, length)
         boxes, ids, present, visibility = self._real_objects(chance, frames)
+        # The objects of a still are easy to follow, so only a few of them count.
+        present = present & (moving[:, None, None] | (torch.arange(REAL_ROWS, device=ids.device) < 3))
         zoom, origin = self._camera(chance, boxes[:, length // 2, 0], length)
         picture = self._resample(self.library.images[frames].to(self.dtype) / 255, zoom, origin, chance)
         boxes = boxes * zoom.repeat(1, 1, 2)[:, :, None] + origin.repeat(1, 1, 2)[:, :, None]
 
-        textures = cut_textures(self.library, chance, count * SPRITES).unflatten(0, (count, SPRITES))
-        textures = torch.where(chance.flag(0.25, count, SPRITES, 1, 1, 1), textures[:, :1], textures)
-        sprites, outlines = animate(_recolour(textures.flatten(0, 1), chance), chance, length)
-        places = self._sprite_paths(chance, boxes, zoom, origin)
-        shown = chance.flag(torch.where(moving, 0.2, 0.7)[:, None], count, SPRITES)
-        sprites = sprites.to(self.dtype).unflatten(0, (count, SPRITES))
-        outlines = outlines.unflatten(0, (count, SPRITES)).transpose(1, 2)
-        boxes = torch.cat(
-            [boxes, places[..., :2].repeat(1, 1, 1, 2) + outlines * sides(places).repeat(1, 1, 1, 2)], 2
+        crowds = int(count * CROWD_SHARE) if self.walkers else 0
+        casts = [self._blobs(chance, boxes[crowds:], moving[crowds:])]
+        if self.walkers and crowds:
+            casts.insert(0, self._crowd(chance, self.walkers, boxes[:crowds], moving[:crowds]))
+        sprites, outlines, places, shown = map(torch.cat, zip(*casts, strict=True))
+        # Sprites stand in the scene, so the camera moves them too.
+        closer, shift = (
+            each.repeat(1, 1, 2)[:, :, None] for each in (zoom / zoom[:, length // 2, None], origin)
         )
+        places = (places - shift[:, length // 2, None]) * closer + shift
+        sprite_boxes = places[..., :2].repeat(1, 1, 1, 2) + outlines * sides(places).repeat(1, 1, 1, 2)
+        boxes = torch.cat([boxes, sprite_boxes], 2)
         present = torch.cat([present, shown[:, None].expand(-1, length, -1)], 2)
         visibility = functional.pad(visibility, (0, SPRITES), value=1.0)
         for k in range(SPRITES):
@@ -111,7 +127,7 @@ class Director:
     def _camera(self, chance: Chance, subject: Tensor, length: int) -> tuple[Tensor, Tensor]:
         """A stored pixel p shows at p * zoom + origin; both (B, T, 2)."""
         count = len(subject)
-        zoom = chance.scale(0.45, 1.3, count, 1, 1) * chance.scale(0.75, 1.33, count, 1, 2)
+        zoom = chance.scale(0.45, 1.3, count, 1, 1) * chance.scale(0.66, 1.5, count, 1, 2)
         zoom = zoom.minimum(1.1 * self.view / sides(subject)[:, None]).maximum(0.9 * self.view / self.stored)
         roving = chance.flag(0.7, count, 1, 1)
         growth = chance.wander(count, length, 1) * chance.scale(0.002, 0.035, count, 1, 1) * roving
@@ -123,9 +139,12 @@ class Director:
         centre = centre.maximum(half).minimum(self.stored - half)
         return zoom, self.view / 2 - centre * zoom + pan - pan.mean(1, keepdim=True)
 
-    def _sprite_paths(self, chance: Chance, real: Tensor, zoom: Tensor, origin: Tensor) -> Tensor:
-        """Where each sprite's picture lies, (B, T, SPRITES, 4). Half of them cross a real object's path."""
+    def _blobs(self, chance: Chance, real: Tensor, moving: Tensor) -> Cast:
+        """Generated shapes. Half of them cross the path of a real object (B, T, N, 4)."""
         count, length = real.shape[:2]
+        textures = cut_textures(self.library, chance, count * SPRITES).unflatten(0, (count, SPRITES))
+        textures = torch.where(chance.flag(0.25, count, SPRITES, 1, 1, 1), textures[:, :1], textures)
+        sprites, outlines = animate(_recolour(textures.flatten(0, 1), chance), chance, length)
         crossing, met = chance.flag(0.5, count, 1, SPRITES, 1), real[:, length // 2, None, :SPRITES]
         stretch = chance.scale(0.5, 1.5, count, 1, SPRITES, 1)
         side = chance.scale(28, 290, count, 1, SPRITES, 1) * torch.cat([stretch, 1 / stretch], -1)
@@ -136,14 +155,44 @@ class Director:
         )
         time = torch.arange(length, device=chance.device)[:, None, None]
         path = time * chance.normal(count, 1, SPRITES, 2) + 0.6 * chance.wander(count, length, SPRITES, 2)
-        pace = chance.scale(0.01, 0.22, count, 1, SPRITES, 1) * side.amin(-1, keepdim=True).clamp(max=90)
+        pace = chance.scale(0.015, 0.25, count, 1, SPRITES, 1) * side.amin(-1, keepdim=True).clamp(max=90)
         path = (path - path.mean(1, keepdim=True)) * pace + 0.35 * side * chance.normal(count, 1, SPRITES, 2)
         growth = chance.wander(count, length, SPRITES, 1) + 0.6 * chance.wander(count, length, SPRITES, 2)
         growth = growth * chance.scale(0.002, 0.04, count, 1, SPRITES, 1)
-        # Sprites stand in the scene, so the camera moves them too.
-        closer = (zoom / zoom[:, length // 2, None])[:, :, None]
-        centre = (through + path - origin[:, length // 2, None, None]) * closer + origin[:, :, None]
-        return corners(centre, side * closer * (growth - growth.mean(1, keepdim=True)).exp())
+        return Cast(
+            sprites.to(self.dtype).unflatten(0, (count, SPRITES)),
+            outlines.unflatten(0, (count, SPRITES)).transpose(1, 2),
+            corners(through + path, side * (growth - growth.mean(1, keepdim=True)).exp()),
+            chance.flag(torch.where(moving, 0.15, 0.7)[:, None], count, SPRITES),
+        )
+
+    def _crowd(self, chance: Chance, walkers: Walkers, real: Tensor, moving: Tensor) -> Cast:
+        """Cut-out walkers, the nearer the taller, whose steady ways cross each other's and a real object's."""
+        count, length = real.shape[:2]
+        sprites, side = walkers.cast(chance, count * SPRITES, length)
+        sprites, side = sprites.to(self.dtype), side.unflatten(0, (count, SPRITES)).transpose(1, 2)
+        for part in sprites[:, :, :3].chunk(2, 3):  # new clothes, above and below
+            colours = _colour_matrices(chance, len(part)) * chance.scale(0.7, 1.6, len(part), 1, 1)
+            part.copy_((colours.to(self.dtype)[:, None] @ part.flatten(3)).view(part.shape).clamp_(0, 1))
+        met, among = real[:, length // 2, None, :1], moving[:, None, None, None]
+        height = torch.where(among, sides(met)[..., 1:].clamp(40, 220), chance.scale(45, 220, count, 1, 1, 1))
+        height = height * chance.scale(0.75, 1.45, count, 1, SPRITES, 1).sort(2).values
+        stretch = chance.scale(0.45, 1.35, count, 1, 1, 1)
+        unit = height * torch.cat([stretch, torch.ones_like(stretch)], -1)
+        time = torch.arange(length, device=chance.device)[:, None, None] - length / 2
+        way = time * (chance.normal(count, 1, SPRITES, 2) + 0.7 * chance.normal(count, 1, 1, 2))
+        way = (way + 0.25 * chance.wander(count, length, SPRITES, 2)) * chance.scale(
+            0.012, 0.085, count, 1, 1, 1
+        )
+        way = (way - way.mean(1, keepdim=True) + 0.45 * chance.normal(count, 1, SPRITES, 2)) * self.level
+        through = torch.where(among, centres(met), chance.uniform(0.2, 0.8, count, 1, 1, 2) * self.view)
+        growth = (
+            time * chance.normal(count, 1, SPRITES, 1) * chance.scale(0.002, 0.025, count, 1, 1, 1)
+        ).exp()
+        places = corners(through + way * unit, MARGIN * side * unit * growth)
+        outlines = corners(torch.full_like(side, 0.5), torch.full_like(side, 1 / MARGIN))
+        shown = chance.flag(torch.where(moving, 0.4, 0.85)[:, None], count, SPRITES)
+        return Cast(sprites.unflatten(0, (count, SPRITES)), outlines, places, shown)
 
     def _resample(self, pictures: Tensor, zoom: Tensor, origin: Tensor, chance: Chance) -> Tensor:
         """pictures (B, T, C, h, w) as the view shows them, blurred along their motion; zero outside."""

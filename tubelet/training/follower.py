@@ -14,7 +14,7 @@ from tubelet.training.rollout import Rollout
 
 HEIGHT, WIDTH = 256, 384  # of a training clip; the networks take any size
 SEQUENCE = 20  # steps with the state carried over: Fang, section 3.5
-SHORT_SHARE = 0.7  # of the steps run on single windows first, which teach matching faster
+SHORT_SHARE = 0.35  # of the steps run on single windows first, which teach matching faster
 
 
 @dataclass(frozen=True)

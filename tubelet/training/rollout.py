@@ -11,7 +11,7 @@ from tubelet.models.networks import FOLLOWER, Networks, advance_steps, seed_step
 from tubelet.program import run_steps
 from tubelet.training.clips import Clips
 
-KEYFRAME_CHANCE = 0.05
+KEYFRAME_CHANCE = 0.06
 RESCUE_CHANCE = 0.3  # a follower that has lost its object teaches the TPN nothing, so it is soon put back
 SMOOTH_BELOW = 0.15  # Kang et al. use 1, which leaves errors under a tenth of a box almost unpunished
 WATCHED = ("prior", "shift_logits", "found", "movements", "candidates", "logits", *FOLLOWER)
@@ -63,11 +63,11 @@ class Rollout(nn.Module):
 
         run = {name: torch.stack([step[name] for step in seen], 1) for name in seen[0]}
         truth, live = clips.boxes[:, 1:], run["started"] & clips.present[:, 1:]
-        visible = ((clips.visibility[:, 1:] - 0.1) / 0.35).clamp(0, 1)
+        visible = ((clips.visibility[:, 1:] - 0.15) / 0.45).clamp(0, 1)
         overlaps = iou(run["candidates"].detach(), truth[..., None, :])
         both = torch.ones_like(overlaps)
         losses = {
-            **self._motion_losses(run, truth, live * (0.4 + 0.6 * visible)),
+            **self._motion_losses(run, truth, live * (0.6 + 0.4 * visible)),
             "overlap": 2 * _cross_entropy(run["logits"][..., 0], overlaps, live[..., None] * both),
             "visibility": _cross_entropy(
                 run["logits"][..., 1], visible[..., None] * both, run["started"][..., None] * both

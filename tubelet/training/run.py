@@ -22,7 +22,7 @@ def train(
     seed: int = 0,
 ) -> Path:
     """Train on everything below `folders`, from the weights in `start` if given. Returns the weights file."""
-    schedule = FollowerSchedule(steps or 2250, 3e-3, seed, batch or 240)
+    schedule = FollowerSchedule(steps or 5000, 3e-3, seed, batch or 320)
     torch.manual_seed(schedule.seed)
     networks = load_networks(start) if start else Networks(FastSettings())
     try:

@@ -17,7 +17,7 @@ from tubelet.training.library import HEIGHT, WIDTH, Reel
 IMAGES = {".jpg", ".jpeg", ".png", ".bmp", ".webp"}
 VIDEOS = {".mp4", ".mov", ".mkv", ".avi", ".webm"}
 # The shares of clips that start from each kind of material, where all are present.
-SEQUENCE_SHARE, STILL_SHARE, GENERATED_SHARE = 0.62, 0.32, 0.06
+SEQUENCE_SHARE, STILL_SHARE, GENERATED_SHARE = 0.52, 0.42, 0.06
 GENERATED = 96
 STILLS_A_VIDEO = 24
 

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
-from tubelet.models.boxes import centres, sides
+from tubelet.models.boxes import centres, corners, sides
 from tubelet.training.chance import Chance
 from tubelet.training.library import HEIGHT, WIDTH, Library
 
@@ -28,10 +28,16 @@ def cut_textures(library: Library, chance: Chance, count: int) -> Tensor:
     slot = chance.pick((library.ids[frame] >= 0) * sides(library.boxes[frame]).amin(-1), 1)[:, 0]
     box = library.boxes[frame, slot]
     half = sides(box).clamp(min=16) * chance.uniform(0.3, 0.7, count, 1)
-    x, y = (centres(box)[..., None, None] + half[..., None, None] * _plane(chance.device)).unbind(1)
+    return crop(library.images[frame].float(), corners(centres(box), 2 * half)) / 255
+
+
+def crop(pictures: Tensor, boxes: Tensor) -> Tensor:
+    """One box (N, 4) of each stored picture (N, 3, HEIGHT, WIDTH), stretched to (N, 3, SIDE, SIDE)."""
+    x, y = (
+        centres(boxes)[..., None, None] + sides(boxes)[..., None, None] / 2 * _plane(boxes.device)
+    ).unbind(1)
     grid = torch.stack([2 * x / WIDTH - 1, 2 * y / HEIGHT - 1], -1)
-    pictures = library.images[frame].float()
-    return functional.grid_sample(pictures, grid, padding_mode="reflection", align_corners=False) / 255
+    return functional.grid_sample(pictures, grid, padding_mode="reflection", align_corners=False)
 
 
 def animate(textures: Tensor, chance: Chance, frames: int) -> tuple[Tensor, Tensor]:

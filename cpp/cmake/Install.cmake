@@ -3,8 +3,8 @@ include(CMakePackageConfigHelpers)
 
 if(TUBELET_INSTALL_ONNXRUNTIME)
     cmake_path(GET ORT_LIBRARY PARENT_PATH ort_folder)
-    install(DIRECTORY ${ort_folder}/ DESTINATION ${CMAKE_INSTALL_LIBDIR}/tubelet FILES_MATCHING
-        PATTERN "libonnxruntime*" PATTERN LICENSE PATTERN ThirdPartyNotices.txt)
+    file(GLOB ort_files ${ort_folder}/libonnxruntime*.so* ${ort_folder}/LICENSE ${ort_folder}/ThirdPartyNotices.txt)
+    install(FILES ${ort_files} DESTINATION ${CMAKE_INSTALL_LIBDIR}/tubelet)
     set_target_properties(tubelet PROPERTIES INSTALL_RPATH "$ORIGIN/tubelet")
 else()
     set_target_properties(tubelet PROPERTIES INSTALL_RPATH_USE_LINK_PATH ON)

@@ -23,6 +23,12 @@ def add_parser(subparsers: Any) -> None:
         default="auto",
         help="leave out the graphs of lower precisions, and build plans at this one (default: keep all)",
     )
+    parser.add_argument(
+        "--calibrate",
+        metavar="VIDEO",
+        type=Path,
+        help="for the paper preset: footage to make INT8 graphs from",
+    )
     parser.add_argument("--tensorrt", action="store_true", help="also write TensorRT plans for this GPU")
     parser.set_defaults(run=run)
 
@@ -30,6 +36,12 @@ def add_parser(subparsers: Any) -> None:
 def run(args: argparse.Namespace) -> None:
     from tubelet.export.portable import export_bundle
 
-    bundle = export_bundle(args.out, weights=args.weights, precision=args.precision, tensorrt=args.tensorrt)
+    bundle = export_bundle(
+        args.out,
+        weights=args.weights,
+        precision=args.precision,
+        tensorrt=args.tensorrt,
+        calibration=args.calibrate,
+    )
     size = sum(path.stat().st_size for path in bundle.folder.iterdir())
     print(f"Wrote {args.out} ({size / 1e6:.0f} MB). Run it with: tubelet track VIDEO --bundle {args.out}")

@@ -7,11 +7,11 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tubelet.cli import doctor, eval, export, follow, track, train
+from tubelet.cli import bench, doctor, eval, export, follow, track, train
 from tubelet.cli.status import Status
 from tubelet.errors import TubeletError
 
-COMMANDS = (track, follow, export, train, eval, doctor)
+COMMANDS = (track, follow, export, train, eval, bench, doctor)
 
 # The extra that installs each optional module. Where several do, the command's own is named.
 EXTRAS = {
@@ -21,6 +21,9 @@ EXTRAS = {
     "onnx": "export",
     "onnxscript": "export",
     "cv2": "train",
+    "tensorboard": "paper",
+    "timm": "paper",
+    "torchvision": "paper",
 }
 
 
@@ -60,7 +63,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         extra = EXTRAS.get((error.name or "").split(".")[0])
         if extra is None:
             raise
-        extra = args.command if args.command in ("export", "train") else extra
+        if extra != "paper":
+            extra = {"export": "export", "train": "train", "bench": "paper"}.get(args.command, extra)
         return _fail(f"{args.command} needs {error.name}: pip install 'tubelet[{extra}]'", Status.FAILED)
     except KeyboardInterrupt:
         return _fail("interrupted", Status.INTERRUPTED)

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from tubelet.cli import train_paper
 from tubelet.cli.options import positive_int
 
 
@@ -24,10 +25,13 @@ def add_parser(subparsers: Any) -> None:
         "--batch", metavar="N", type=positive_int, help="frames a step; default: the recipe's"
     )
     parser.add_argument("--seed", metavar="N", type=int, default=0)
+    train_paper.add_options(parser)
     parser.set_defaults(run=run)
 
 
 def run(args: argparse.Namespace) -> None:
+    if train_paper.chosen(args):
+        return train_paper.run(args)
     from tubelet.training.run import train
 
     weights = train(

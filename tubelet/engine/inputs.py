@@ -58,8 +58,15 @@ def stream_options(
 ) -> StreamOptions:
     if mode not in get_args(Mode):
         raise TubeletError(f"mode {mode!r}: unknown; choose clip or live")
-    if every != "auto" and not (isinstance(every, Integral) and 1 <= int(every) <= LONGEST_GAP):
-        raise TubeletError(f"every {every!r}: choose auto or a whole number from 1 to {LONGEST_GAP}")
+    if f"{mode}.rgb" not in manifest.programs:
+        raise TubeletError(
+            f"the {manifest.preset} preset looks ahead, so it cannot run live; track in clip mode"
+        )
+    if detector and "detect.rgb" not in manifest.programs:
+        raise TubeletError("the bundle has no detector of its own; give it detections")
+    longest = min(LONGEST_GAP, manifest.axes["frames"].most - 1)
+    if every != "auto" and not (isinstance(every, Integral) and 1 <= int(every) <= longest):
+        raise TubeletError(f"every {every!r}: choose auto or a whole number from 1 to {longest}")
     if not (isinstance(budget, Real) and 0.02 <= float(budget) <= 1):
         raise TubeletError(f"budget {budget!r}: choose a share of the frames from 0.02 to 1")
     min_score = manifest.detector.min_score if min_score is None else min_score

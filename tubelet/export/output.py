@@ -54,8 +54,9 @@ def copy_self_contained(source: Bundle, folder: Path, precision: str = "auto") -
             checksums.pop(file, None)
     for file in checksums.keys() - {DETECTOR_WEIGHTS}:
         shutil.copyfile(source.folder / file, folder / file)
-    shutil.copyfile(source.detector_weights, folder / DETECTOR_WEIGHTS)
-    checksums[DETECTOR_WEIGHTS] = manifest.detector.checksum
+    if any(stage.uses_detector for stage in stages.values()):
+        shutil.copyfile(source.detector_weights, folder / DETECTOR_WEIGHTS)
+        checksums[DETECTOR_WEIGHTS] = manifest.detector.checksum
     for note in source.folder.glob("*.md"):  # the model card's terms travel with the weights
         shutil.copyfile(note, folder / note.name)
     dataclasses.replace(manifest, stages=stages, checksums=checksums).write(folder / MANIFEST)

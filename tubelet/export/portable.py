@@ -10,16 +10,37 @@ from tubelet.export.output import copy_self_contained, replacing
 
 
 def export_bundle(
-    out: Path, *, weights: Path | None = None, precision: Precision = "auto", tensorrt: bool = False
+    out: Path,
+    *,
+    weights: Path | None = None,
+    precision: Precision = "auto",
+    tensorrt: bool = False,
+    calibration: Path | None = None,
 ) -> Bundle:
-    """weights: from `tubelet train`. Without them the shipped graphs are copied, which needs no PyTorch."""
+    """weights: from `tubelet train`. Without them the shipped graphs are copied, which needs no PyTorch.
+
+    calibration: a video or images, from which the `paper` preset's INT8 graphs take their ranges.
+    """
     if weights is not None and not weights.is_file():
         raise TubeletError(
             f"{weights}: no such file; name the weights.safetensors that `tubelet train` wrote"
         )
+    paper = False
+    if weights is not None:
+        from tubelet.models.paper.networks import is_paper
+
+        paper = is_paper(weights)
+    if calibration and not paper:
+        raise TubeletError("--calibrate: only weights of the paper preset need it; leave it out")
+    if paper and precision == "int8" and not calibration:
+        raise TubeletError("precision int8: the paper preset needs footage for it; add --calibrate VIDEO")
     with replacing(out) as folder, tempfile.TemporaryDirectory() as scratch:
         if weights is None:
             source = Bundle.open()
+        elif paper:
+            from tubelet.export.paper import export_paper
+
+            source = export_paper(weights, Path(scratch), calibration)
         else:
             from tubelet.export.fast import export_fast
 

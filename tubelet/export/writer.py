@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -43,10 +44,12 @@ def write_bundle(
     weights: Path,
     detector: Detector,
     donor: Bundle | None = None,
+    variants: Callable[[str, onnx.ModelProto], Variants] | None = None,
 ) -> Bundle:
     """Fill the empty `folder`. Every graph is checked against its module. The detector stays in the cache.
 
-    weights: the trained modules' .safetensors; donor: a bundle that lends its unchanged stages' graphs.
+    weights: the trained modules' .safetensors; donor: a bundle that lends its unchanged stages' graphs;
+    variants: a preset's own way from a stage's name and FP32 graph to its graph at each precision.
     """
     shutil.copyfile(weights, folder / WEIGHTS)
     # Taken first: a source file may be edited during the minutes that an export takes.
@@ -60,7 +63,8 @@ def write_bundle(
                 shutil.copyfile(cache.fetch(detector), folder / DETECTOR_WEIGHTS)
             model = export_graph(stage, pipeline.axes)
             model.metadata_props.add(key="fingerprint", value=stamps[name])
-            graphs = _save(name, _variants(model, stage.heavy, uses_detector), folder, uses_detector)
+            models = variants(name, model) if variants else _variants(model, stage.heavy, uses_detector)
+            graphs = _save(name, models, folder, uses_detector)
             for precision, file in graphs.items():
                 check_graph(folder / file, precision, stage, pipeline.axes)
         stages[name] = StageSpec(

@@ -55,6 +55,10 @@ class WindowMax(nn.Module):
         if self.stride == 1:
             return functional.max_pool2d(x, 3, 1, 1)
         height, width = x.shape[2:]
+        if torch.onnx.is_in_onnx_export():  # one form for odd and even sides
+            window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [0, 0, 2, 2]}
+            shape = [*x.shape[:2], (height + 1) // 2, (width + 1) // 2]
+            return torch.onnx.ops.symbolic("MaxPool", [x], window, dtype=x.dtype, shape=shape)
         if height % 2 or width % 2:
             x = functional.pad(x, (0, width % 2, 0, height % 2), value=-torch.inf)
         return functional.max_pool2d(x, 3, 2, ceil_mode=True)

@@ -5,11 +5,12 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Any, Protocol
 
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 from tqdm import tqdm
 
 from tubelet.errors import TubeletError
@@ -19,7 +20,7 @@ CHECKPOINT_SECONDS = 30
 LOG_STEPS = 100
 
 Batch = tuple[Tensor, ...]
-Losses = Callable[[Batch], tuple[dict[str, Tensor], dict[str, Tensor]]]  # the losses, and figures to log
+Losses = Callable[[Any], tuple[dict[str, Tensor], dict[str, Tensor]]]  # the losses, and figures to log
 
 
 @dataclass(frozen=True)
@@ -33,21 +34,59 @@ class Schedule:
         return self.rate * min((step + 1) / (0.02 * self.steps + 1), 1, (1 - step / self.steps) / 0.6)
 
 
+class Stepper(Protocol):
+    def step(self, rate: float) -> None: ...
+    def state(self) -> dict[str, Tensor]: ...
+    def restore(self, state: dict[str, Tensor]) -> None: ...
+
+
+def open_run(run: Path) -> None:
+    try:
+        run.mkdir(parents=True, exist_ok=True)
+        (run / "log.jsonl").touch()
+    except OSError as error:
+        raise TubeletError(f"{run}: cannot be written ({error.strerror}); choose another folder") from None
+
+
+def leads() -> bool:
+    """Whether this is the one process of a run that writes its files."""
+    return not (distributed.is_available() and distributed.is_initialized()) or distributed.get_rank() == 0
+
+
 def fit(
-    model: nn.Module, losses: Losses, draw: Callable[[int], Batch], schedule: Schedule, run: Path
+    model: nn.Module,
+    losses: Losses,
+    draw: Callable[[int], Any],
+    schedule: Schedule,
+    run: Path,
+    *,
+    optimiser: Stepper | None = None,
+    capture: bool = True,
+    tensorboard: bool = False,
 ) -> None:
-    """Train `model` on `draw(step)`, going on from the checkpoint in `run` if there is one."""
-    optimiser, checkpoint = Optimiser(model.train()), run / "checkpoint.safetensors"
+    """Train `model` on `draw(step)`, going on from the checkpoint in `run` if there is one.
+
+    capture: on a GPU, replay the passes as a CUDA graph; `draw` must then give a `Batch`.
+    """
+    model.train()
+    optimiser, checkpoint = optimiser or Optimiser(model), run / "checkpoint.safetensors"
     first = _resume(model, optimiser, schedule, checkpoint) if checkpoint.exists() else 0
-    gradients = _Gradients(model, losses)
+    gradients, writes = _Gradients(model, losses, capture), leads()
+    board = _open_board(run, first) if tensorboard and writes else None
     began = saved = time.monotonic()
     totals: dict[str, Tensor] = {}
     progress = tqdm(
-        range(first, schedule.steps), initial=first, total=schedule.steps, unit="step", disable=None
+        range(first, schedule.steps),
+        initial=first,
+        total=schedule.steps,
+        unit="step",
+        disable=None if writes else True,
     )
     for step in progress:
         figures = gradients.compute(draw(step))
         optimiser.step(schedule.rate_at(step))
+        if not writes:
+            continue
         totals = {name: totals.get(name, 0) + value for name, value in {**figures, "count": 1}.items()}
         done = step + 1
         if done % LOG_STEPS == 0 or done == schedule.steps:
@@ -58,18 +97,29 @@ def fit(
                 print(
                     json.dumps({"step": done, "seconds": round(time.monotonic() - began), **means}), file=log
                 )
+            if board:
+                for name, value in {**means, "rate": schedule.rate_at(step)}.items():
+                    board.add_scalar(name, value, done)
         if time.monotonic() - saved > CHECKPOINT_SECONDS or done == schedule.steps:
             _save(model, optimiser, schedule, done, checkpoint)
             saved = time.monotonic()
+    if board:
+        board.close()
     model.eval()
+
+
+def _open_board(run: Path, first: int) -> Any:
+    from torch.utils.tensorboard import SummaryWriter
+
+    return SummaryWriter(run / "tensorboard", purge_step=first + 1)
 
 
 class _Gradients:
     """The forward and backward passes. They are thousands of small kernels, so a GPU replays them."""
 
-    def __init__(self, model: nn.Module, losses: Losses) -> None:
+    def __init__(self, model: nn.Module, losses: Losses, capture: bool = True) -> None:
         self._model, self._losses = model, losses
-        self._graph = torch.cuda.CUDAGraph() if next(model.parameters()).is_cuda else None
+        self._graph = torch.cuda.CUDAGraph() if capture and next(model.parameters()).is_cuda else None
         self._batch: Batch = ()
         self._figures: dict[str, Tensor] = {}
 
@@ -99,7 +149,7 @@ class _Gradients:
         return {name: value.detach() for name, value in {**losses, **figures}.items()}
 
 
-def _save(model: nn.Module, optimiser: Optimiser, schedule: Schedule, done: int, path: Path) -> None:
+def _save(model: nn.Module, optimiser: Stepper, schedule: Schedule, done: int, path: Path) -> None:
     tensors = {f"model/{name}": value for name, value in model.state_dict().items()}
     tensors |= {f"optimiser/{name}": value for name, value in optimiser.state().items()}
     partial = path.with_suffix(".partial")
@@ -108,7 +158,7 @@ def _save(model: nn.Module, optimiser: Optimiser, schedule: Schedule, done: int,
     partial.replace(path)
 
 
-def _resume(model: nn.Module, optimiser: Optimiser, schedule: Schedule, path: Path) -> int:
+def _resume(model: nn.Module, optimiser: Stepper, schedule: Schedule, path: Path) -> int:
     try:
         with safe_open(path, "pt") as file:
             notes = file.metadata() or {}

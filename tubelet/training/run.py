@@ -5,10 +5,10 @@ from pathlib import Path
 
 import torch
 
-from tubelet.errors import TubeletError
 from tubelet.models.networks import FastSettings, Networks, load_networks, save_networks
 from tubelet.training.follower import FollowerSchedule, train_follower
 from tubelet.training.library import shelve
+from tubelet.training.loop import open_run
 from tubelet.training.sources import gather
 
 
@@ -25,11 +25,7 @@ def train(
     schedule = FollowerSchedule(steps or 5000, 3e-3, seed, batch or 320)
     torch.manual_seed(schedule.seed)
     networks = load_networks(start) if start else Networks(FastSettings())
-    try:
-        run.mkdir(parents=True, exist_ok=True)
-        (run / "log.jsonl").touch()
-    except OSError as error:
-        raise TubeletError(f"{run}: cannot be written ({error.strerror}); choose another folder") from None
+    open_run(run)
     device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     train_follower(networks, shelve(gather(folders, schedule.seed), device), schedule, run)
     save_networks(networks, run / "weights.safetensors")

@@ -9,6 +9,8 @@ from tubelet.engine.manifest import Kernel, StageSpec
 from tubelet.errors import TubeletError
 from tubelet.models import fast
 from tubelet.models.detr_checkpoint import load_detr
+from tubelet.models.paper.networks import load_paper
+from tubelet.models.paper.pipeline import pipeline as paper_pipeline
 from tubelet.models.pipeline import Pipeline
 
 
@@ -22,6 +24,8 @@ class _Deferred(nn.Module):
 
 def pipeline_of(bundle: Bundle) -> Pipeline:
     """Pass each of its modules through `loaded` before calling it."""
+    if bundle.manifest.preset == "paper":
+        return paper_pipeline(load_paper(bundle.weights))
     if bundle.manifest.preset != "fast":
         raise TubeletError(
             f"{bundle.folder}: no modules for preset {bundle.manifest.preset!r}; choose another back end"

@@ -1,0 +1,142 @@
+"""The whole `paper` recipe at small scale, with a ResNet-18 stand-in: train, evaluate, export and track.
+
+It trains on train/ alone. A run that is stopped goes on where it was.
+"""
+
+import argparse
+import json
+import time
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from benchmarks.footage import PEDESTRIANS
+from tubelet.cli.eval import table
+from tubelet.cli.main import main as tubelet
+from tubelet.evaluation import paper
+from tubelet.evaluation.detection import average_precision, recall
+from tubelet.media.datasets import find_sequences
+from tubelet.models.paper.networks import load_paper
+from tubelet.training.paper.feeder import Feeder
+from tubelet.training.paper.video import Video
+
+SMALL = "--backbone resnet18.a1_in1k --stride 8 --grid 8 --short-side 240 --long-side 600 --anchors 32"
+# Table 1's rows: what each starts from, and its options.
+TPNS = {
+    "random 2": ("detector", "--steps 400"),
+    "random 5": ("detector", "--steps 150 --window 5"),
+    "rnn 5": ("detector", "--steps 150 --window 5 --regressor rnn --units 256"),
+    "block 5": ("random 2", "--steps 150"),
+}
+STILL = "box stays still"
+JITTERS = 6  # proposals for each true box
+TRAIN_SAMPLING = 5  # of the training sequences in Figure 5, every fifth frame is measured
+
+
+def run(*arguments):
+    if tubelet([str(argument) for argument in arguments]):
+        raise SystemExit(1)
+
+
+def weights(work, name):
+    return work / name.replace(" ", "-") / "weights.safetensors"
+
+
+def train(work, name, stage, data, start, options, *more):
+    options = f"--preset paper --stage {stage} --optimiser adam --precision bf16 {options}".split()
+    more += ("--weights", weights(work, start)) if start else ()
+    run("train", *data, *options, *more, "--cache", work / "cache", "--out", weights(work, name).parent)
+
+
+def measured(work, name, folders, proposals=None):
+    feeder = Feeder(load_paper(weights(work, name)), proposals, work / "cache", frozen=True)
+    sequences = find_sequences(folders)
+    return feeder, [Video(each, feeder.networks.settings, torch.device("cpu")) for each in sequences]
+
+
+def write_proposals(folders, out):
+    """True boxes, shifted and scaled at random: the RPN knows only people, and the TPN is tried on all kinds."""
+    out.mkdir(exist_ok=True)
+    for sequence in find_sequences(folders):
+        random, truth = np.random.default_rng(0), sequence.truth
+        boxes, frames = np.repeat(truth.boxes, JITTERS, 0), np.repeat(truth.frames, JITTERS)
+        boxes += random.normal(0, 0.08, boxes.shape) * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+        columns = [frames + 1, -np.ones(len(boxes)), boxes[:, :2] + 1, abs(boxes[:, 2:] - boxes[:, :2])]
+        table = np.column_stack([*columns, random.random(len(boxes))])
+        np.savetxt(out / f"{sequence.name}.txt", table, "%.6g", ",")
+
+
+def motion(work, folder):
+    """Table 1, over the boxes of all sequences together."""
+    rows = []
+    for name in [STILL, *TPNS]:
+        feeder, videos = measured(work, "block 5" if name == STILL else name, [folder], work / "proposals")
+        if name == STILL:
+            feeder.tubelets = lambda video, frames, anchors: anchors[:, None].expand(-1, len(frames), -1)
+        rows.append(paper.motion_row(name, (pair for v in videos for pair in paper.moved_anchors(feeder, v))))
+    return rows
+
+
+def detection(work, people):
+    """Table 3's comparison on val, and Figure 5's AP of the static detector on both splits."""
+    feeder, videos = measured(work, "detector", people["val"])
+    proposed, found = zip(*(paper.static_detections(feeder, v, range(v.length)) for v in videos), strict=True)
+    covered = recall(zip((video.sequence.truth for video in videos), proposed, strict=True))
+    rows = [{"name": "proposals", "Recall": 100 * covered}, paper.detection_row("static", videos, found)]
+    figure = dict(rows[1]["sequences"])
+    for video in measured(work, "detector", people["train"])[1]:
+        truth, frames = video.sequence.truth, range(0, video.length, TRAIN_SAMPLING)
+        pair = truth[np.isin(truth.frames, frames)], paper.static_detections(feeder, video, frames)[1]
+        figure[video.sequence.name] = 100 * average_precision([pair])
+    for temporal, heads in (("lstm", ["static", "lstm"]), ("ed-lstm", ["ed-lstm"])):
+        feeder, videos = measured(work, temporal, people["val"])
+        found = [paper.tubelet_detections(feeder, video) for video in videos]
+        rows += [
+            paper.detection_row(f"tubelets + {head}", videos, [f[head] for f in found]) for head in heads
+        ]
+    return rows, [{"name": name, "AP50": value} for name, value in figure.items()]
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("footage", type=Path, help="the folder that holds train/ and val/")
+    parser.add_argument("work", type=Path, help="a folder for the runs and 2 GB of cached features")
+    args = parser.parse_args()
+    footage, work, began = args.footage, args.work, time.process_time()
+    people = {split: [footage / split / name for name in names] for split, names in PEDESTRIANS.items()}
+    stage = partial(train, work)
+
+    stage("detector", "detector", people["train"], None, f"{SMALL} --steps 800 --rate 3e-4")
+    write_proposals([footage / "train", footage / "val"], work / "proposals")
+    for name, (start, options) in TPNS.items():
+        stage(
+            name,
+            "tpn",
+            [footage / "train"],
+            start,
+            f"{options} --rate 1e-4",
+            "--proposals",
+            work / "proposals",
+        )
+    for name in ("lstm", "ed-lstm"):
+        options = f"--temporal {name} --units 256 --steps 300 --batch 64 --rate 2e-3"
+        stage(name, "lstm", people["train"], "block 5", options)
+
+    with torch.autocast("cpu", torch.bfloat16):
+        results = {"Table 1": motion(work, footage / "val")}
+        results["Table 3"], results["Figure 5"] = detection(work, people)
+    for title, rows in results.items():
+        print(title, table(rows), sep="\n", flush=True)
+    (work / "results.json").write_text(json.dumps(results, indent=1))
+
+    sequence, tracks = people["val"][0], work / "tracks.txt"
+    run("export", work / "bundle", "--weights", weights(work, "ed-lstm"), "--precision", "fp32")
+    run("track", sequence, "--bundle", work / "bundle", "--backend", "cpu", "--threads", 1, "-o", tracks)
+    run("eval", sequence, tracks)
+    print(f"{(time.process_time() - began) / 60:.0f} minutes of processor time")
+
+
+if __name__ == "__main__":
+    main()

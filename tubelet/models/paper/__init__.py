@@ -1,0 +1,1 @@
+"""The `paper` preset: the networks of Kang et al. and of Fang, as published."""

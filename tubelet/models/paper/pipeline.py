@@ -1,0 +1,232 @@
+"""The `paper` preset: its stages, the tensors between them, and the programs that a host runs.
+
+Each frame's two feature maps join a queue. On a keyframe, the last keyframe's anchors are carried through the
+queue and classified. So there is only clip mode.
+"""
+
+from collections.abc import Iterable
+from typing import get_args
+
+from torch import nn
+
+from tubelet.models.nms import MOST_BOXES, Nms
+from tubelet.models.paper import anchors, clip, dense, linking, rpn
+from tubelet.models.paper.networks import PaperNetworks
+from tubelet.models.paper.settings import MOST_ANCHORS, PaperSettings
+from tubelet.models.paper.table_pool import TablePool
+from tubelet.models.paper.tpn import windows
+from tubelet.models.pipeline import Pipeline, Stage
+from tubelet.models.resize import Resize
+from tubelet.models.selection import Rank
+from tubelet.models.table import Options
+from tubelet.program import Axis, DType, PixelFormat, Program, Step, TensorSpec
+
+FORMATS = get_args(PixelFormat)
+HEAVY = ("base_trunk", "tpn_trunk", "base_tail", "tpn_tail", "pool", "classify")
+STATE = ("anchors", "ends", "ids", "last_id", "due", "base_maps", "tpn_maps")
+FOUND = ("found_boxes", "scores", "classes")
+WHOLE = ("ids", "last_id", "slot", "classes", "groups", "labels", "count")
+Shape = tuple[int | str, ...]
+
+
+def pipeline(networks: PaperNetworks, programs: dict[str, Program] | None = None) -> Pipeline:
+    """programs: others than a host's, made of the same steps."""
+    modules, shapes = _modules(networks), _shapes(networks)
+    programs = programs or _programs(networks.settings)
+    stages: dict[str, Stage] = {}
+    for step in (step for program in programs.values() for step in program.steps):
+        if step.stage not in stages:
+            specs = tuple(_spec(step.stage, name, shapes) for name in step.inputs)
+            stages[step.stage] = Stage(modules[step.stage], specs, step.outputs, step.stage in HEAVY)
+    return Pipeline(
+        stages, programs, _axes(networks.settings), tuple(_spec("", name, shapes) for name in STATE)
+    )
+
+
+def step(stage: str, inputs: str, outputs: str) -> Step:
+    return Step(stage, tuple(inputs.split()), tuple(outputs.split()))
+
+
+def frame_steps(format: PixelFormat) -> list[Step]:
+    """What tubelet generation does on every frame."""
+    return [
+        step(f"fit_{format}", "image", "pixels"),
+        step("tpn_trunk", "pixels", "features"),
+        step("hold", "tpn_maps features", "tpn_maps"),
+        step("clock", "due options ends pixels", "due keyframe trail extent"),
+    ]
+
+
+def tubelet_steps(frames: int, window: int) -> list[Step]:
+    """Kang et al., Figure 4: from "anchors" to their boxes on each frame, "boxes_0" and onwards."""
+    steps = [step("rewind", "window anchors extent", "slot boxes_0"), _fetch("tpn")]
+    for members in windows(frames, window):
+        first = members[0]
+        for frame in sorted(set(members)):
+            steps += [_fetch("tpn")] * (frame > first) + _describe("tpn", first, frame)
+        steps += [
+            step("regress", _names("described", members), "movements"),
+            step("decode", f"boxes_{first} movements extent", "moved last_boxes"),
+            step("unbind", "moved", _names("boxes", range(first + 1, first + window))),
+        ]
+    return steps
+
+
+def classify_step(frames: int) -> Step:
+    return step("classify", f"window {_names('described', range(frames))}", "logits refinements")
+
+
+def _fetch(network: str) -> Step:
+    return step("fetch", f"{network}_maps slot features", "map slot")
+
+
+def _describe(network: str, boxes: int, frame: int) -> list[Step]:
+    return [
+        step("pool", f"map boxes_{boxes}", "pooled"),
+        step(f"{network}_tail", "pooled", f"described_{frame}"),
+    ]
+
+
+def _names(stem: str, numbers: Iterable[int]) -> str:
+    return " ".join(f"{stem}_{number}" for number in numbers)
+
+
+def _programs(s: PaperSettings) -> dict[str, Program]:
+    frames, found = s.length + 1, " ".join(FOUND)  # clips share their keyframe, on which tracks are linked
+    associate = tubelet_steps(frames, s.window)
+    associate.append(associate[0])  # back to the first frame, for the classifier
+    for frame in range(frames):
+        associate += [_fetch("base"), *_describe("base", frame, frame)]
+    associate += [
+        classify_step(frames),
+        step(
+            "label",
+            f"window logits refinements extent {_names('boxes', range(frames))}",
+            "tubelets chances labels",
+        ),
+        step("link", "tubelets chances labels anchors ends ids last_id options", "ids last_id"),
+        step(
+            "renew", "tubelets chances labels ids found_boxes scores", "count ids window ready ends anchors"
+        ),
+    ]
+    rank = step("rank", found, f"{found} count")
+    detect = (
+        step("propose", "features extent", "proposed_boxes objectness"),
+        step("shortlist", "proposed_boxes objectness", found),
+        step("nms", found, "scores"),
+        rank,
+        step("keep", f"{found} count", f"{found} count"),
+    )
+    idle = Program((step("idle", "found_boxes", "backward"),), (), ("backward",))
+    programs = {
+        "select": Program((rank,), FOUND, ("count",)),
+        "seed": idle,
+        "retrace": idle,
+        "associate.clip": Program(
+            tuple(associate), ("anchors", "ends", "last_id"), ("count", "ids", "window", "ready")
+        ),
+        "finish": Program((step("show", "window wanted", "objects"),), (), ("objects",)),
+    }
+    for format in FORMATS:
+        base = step("base_trunk", "pixels", "features"), step("hold", "base_maps features", "base_maps")
+        kept = "tpn_maps", "base_maps", "features", "due", "extent"
+        programs[f"clip.{format}"] = Program((*frame_steps(format), *base), kept, ("keyframe", "trail"))
+        if s.rpn:
+            programs[f"detect.{format}"] = Program(detect, FOUND, ("count",))
+    return programs
+
+
+def _modules(networks: PaperNetworks) -> dict[str, nn.Module]:
+    s, base, tpn = networks.settings, networks.base, networks.tpn
+    cells = _cells(s, s.short_side) * _cells(s, s.long_side)
+    return {
+        **{
+            f"fit_{f}": Resize(f, short=s.short_side, long=s.long_side, mean=base.mean, std=base.std)
+            for f in FORMATS
+        },
+        "base_trunk": dense.Trunk(base.trunk),
+        "base_tail": dense.Tail(base.tail),
+        "tpn_trunk": dense.Trunk(tpn.backbone.trunk),
+        "tpn_tail": dense.Tail(tpn.backbone.tail),
+        "pool": TablePool(base.grid, s.stride, s.long_side),
+        "regress": dense.Regress(tpn.regressor),
+        "decode": tpn.decoder(),
+        "classify": dense.Classify(networks.classifier),
+        **({"propose": dense.Propose(networks.rpn)} if s.rpn else {}),
+        "shortlist": anchors.Shortlist(),
+        "nms": Nms(rpn.DUPLICATE_IOU),
+        "rank": Rank(),
+        "keep": anchors.Keep(s.anchors),
+        "clock": clip.Clock(s.length),
+        "hold": clip.Hold(cells),
+        "rewind": clip.Rewind(s.length + 1),
+        "fetch": clip.Fetch(cells, s.length + 1),
+        "unbind": clip.Unbind(),
+        "idle": clip.Idle(),
+        "label": linking.Label(),
+        "link": linking.Link(),
+        "renew": linking.Renew(),
+        "show": linking.Show(),
+    }
+
+
+def _cells(s: PaperSettings, side: int) -> int:
+    return -(-side // s.stride)
+
+
+def _axes(s: PaperSettings) -> dict[str, Axis]:
+    short, long, rows = _cells(s, s.short_side), _cells(s, s.long_side), anchors.Keep(s.anchors).rows
+    priors = len(rpn.SIDES) * len(rpn.ASPECTS)
+    return {
+        "batch": Axis(1, 1, 1),  # one stream's anchors fill a GPU
+        "rows": Axis(4, rows, MOST_ANCHORS),
+        "found": Axis(4, rows, MOST_ANCHORS),
+        "ranked": Axis(4, MOST_BOXES, MOST_BOXES),
+        "priors": Axis(priors, priors * short * long, priors * short * long),
+        "frames": Axis(1, s.length + 1, s.length + 1),
+        "height": Axis(6, 1080, 12288),
+        "width": Axis(6, 1920, 8192),
+        "scaled_height": Axis(1, s.short_side, s.long_side),
+        "scaled_width": Axis(1, s.long_side, s.long_side),
+        "map_height": Axis(1, short, long),
+        "map_width": Axis(1, long, long),
+    }
+
+
+def _shapes(networks: PaperNetworks) -> dict[str, Shape]:
+    """Without the batch axis. "stage.name" is for a tensor that this stage sees differently."""
+    s, base, classes = networks.settings, networks.base, len(networks.settings.labels)
+    queue = (s.length + 1) * _cells(s, s.short_side) * _cells(s, s.long_side)
+    shapes: dict[str, Shape] = {
+        "image": ("height", "width", 3),
+        **dict.fromkeys(("fit_grey.image", "fit_nv12.image"), ("height", "width")),
+        "pixels": (3, "scaled_height", "scaled_width"),
+        **dict.fromkeys(("features", "map"), ("map_height", "map_width", base.channels)),
+        **dict.fromkeys(("tpn_maps", "base_maps"), (queue, base.channels)),
+        **dict.fromkeys(("due", "slot", "last_id", "count"), (1,)),
+        "extent": (2,),
+        "options": (len(Options._fields),),
+        "wanted": (classes,),
+        "proposed_boxes": ("priors", 4),
+        "objectness": ("priors",),
+        **dict.fromkeys(("anchors", "ends"), ("rows", 5)),
+        **dict.fromkeys(("ids", "labels"), ("rows",)),
+        "boxes": ("rows", 4),
+        "pooled": ("rows", base.grid, base.grid, base.channels),
+        "described": ("rows", base.features),
+        **dict.fromkeys(("movements", "moved"), ("rows", s.window - 1, 4)),
+        "window": ("rows", "frames", clip.OBJECT),
+        "logits": ("rows", "frames", classes + 1),
+        "refinements": ("rows", "frames", classes, 4),
+        "tubelets": ("rows", "frames", 4),
+        "chances": ("rows", "frames"),
+    }
+    for stage, rows in (("", "found"), ("rank.", "ranked"), ("nms.", MOST_BOXES), ("keep.", MOST_BOXES)):
+        shapes |= {f"{stage}found_boxes": (rows, 4), f"{stage}scores": (rows,), f"{stage}classes": (rows,)}
+    return shapes
+
+
+def _spec(stage: str, name: str, shapes: dict[str, Shape]) -> TensorSpec:
+    shape = shapes.get(f"{stage}.{name}") or shapes[name.rstrip("_0123456789")]
+    dtype: DType = "uint8" if name == "image" else "int64" if name in WHOLE else "float32"
+    return TensorSpec(name, dtype, ("batch", *shape))

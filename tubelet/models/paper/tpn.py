@@ -1,0 +1,66 @@
+"""The Tubelet Proposal Network: Kang et al., sections 3 and 4.1."""
+
+import torch
+from torch import Tensor, nn
+
+from tubelet.models.boxes import Decode
+from tubelet.models.linear_tpn import LinearTpn
+from tubelet.models.paper.backbones import Backbone
+from tubelet.models.paper.settings import PaperSettings
+
+
+def windows(frames: int, window: int) -> list[list[int]]:
+    """The frames of each window of a tubelet. Neighbours share one, and the last repeats its end to fill up."""
+    starts = range(0, frames - 1, window - 1)
+    return [[min(start + i, frames - 1) for i in range(window)] for start in starts]
+
+
+class RnnTpn(nn.Module):
+    """Table 1's baseline: an RNN layer and a regression layer in place of Eq. 3."""
+
+    def __init__(self, features: int, units: int) -> None:
+        super().__init__()
+        self.cell, self.layer = nn.RNNCell(features, units), nn.Linear(units, 4)
+
+    def forward(self, features: Tensor) -> tuple[Tensor]:
+        """As `LinearTpn.forward`."""
+        states: list[Tensor] = []
+        for frame in features.flatten(0, 1).unbind(1):
+            states.append(self.cell(frame, states[-1] if states else None))
+        return (self.layer(torch.stack(states[1:], 1)).unflatten(0, features.shape[:2]),)
+
+
+class Tpn(nn.Module):
+    mean: Tensor
+    std: Tensor
+
+    def __init__(self, settings: PaperSettings) -> None:
+        super().__init__()
+        self.window, self.backbone = settings.window, Backbone(settings)
+        features = self.backbone.features
+        self.regressor = (
+            RnnTpn(features, settings.units)
+            if settings.regressor == "rnn"
+            else LinearTpn(features, self.window)
+        )
+        nn.init.normal_(self.regressor.layer.weight, std=0.001)
+        nn.init.zeros_(self.regressor.layer.bias)
+        self.register_buffer("mean", torch.zeros(self.window - 1, 4))  # of the targets: Eq. 4
+        self.register_buffer("std", torch.ones(self.window - 1, 4))
+
+    def forward(self, maps: Tensor, anchors: Tensor) -> Tensor:
+        """Eq. 1. maps: (window, C, H, W); anchors: (N, 4). Returns normalised movements (N, window - 1, 4)."""
+        features = self.backbone.describe(maps, anchors.expand(len(maps), -1, -1))
+        return self.regressor(features.transpose(0, 1)[None])[0][0].float()
+
+    def decoder(self) -> Decode:
+        return Decode(self.mean.tolist(), self.std.tolist()).to(self.mean.device)
+
+    def tubelets(self, maps: Tensor, anchors: Tensor, extent: Tensor) -> Tensor:
+        """maps: (T, C, H, W); anchors: (N, 4) on the first; extent: width and height. Returns (N, T, 4)."""
+        decode, boxes = self.decoder(), anchors[:, None]
+        for frames in windows(len(maps), self.window):
+            anchors = boxes[:, -1]
+            moved, _ = decode(anchors[None], self(maps[frames], anchors)[None], extent[None])
+            boxes = torch.cat([boxes, moved[0]], 1)
+        return boxes[:, : len(maps)]

@@ -1,0 +1,1 @@
+"""What `tubelet bench` times."""

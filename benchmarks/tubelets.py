@@ -1,0 +1,49 @@
+"""Mean IoU of 20-frame tubelets started from true boxes, with no detector."""
+
+import numpy as np
+
+from benchmarks.footage import parser
+from tubelet import Engine
+from tubelet.evaluation.overlap import iou
+from tubelet.media.mot import read_sequence
+from tubelet.media.reader import open_source
+
+LENGTH = 20
+
+
+def true_tubelets(truth, first):
+    """(N, LENGTH, 4): the objects that are labelled in every frame from `first` on."""
+    rows = truth[(truth.frames >= first) & (truth.frames < first + LENGTH)]
+    ids, counts = np.unique(rows.ids, return_counts=True)
+    return np.array([rows.boxes[rows.ids == each] for each in ids[counts == LENGTH]])
+
+
+def mean_iou(engine, sequence):
+    """A tubelet has a box on every frame, so this reads the table: `follow` would leave hidden ones out."""
+    overlaps, settings = [], engine.bundle.manifest.settings
+    for picture in open_source(sequence.source).pictures():
+        offset = picture.index % LENGTH
+        if offset == 0:
+            truth = true_tubelets(sequence.truth, picture.index)
+            stream = engine.follow(truth[:, 0]) if len(truth) else None
+        if stream:
+            stream.push(picture.image, time=picture.time)
+        if stream and offset:
+            scale = np.tile([sequence.width / settings["width"], sequence.height / settings["height"]], 2)
+            boxes = stream._tensors["boxes"][0, : len(truth)] * scale
+            overlaps += iou(boxes, truth[:, offset]).diagonal().tolist()
+    return float(np.mean(overlaps))
+
+
+def main():
+    args = parser(__doc__).parse_args()
+    engine = Engine(args.bundle, backend="cpu")
+    scores = []
+    for folder in sorted((args.footage / "val").iterdir()):
+        scores.append(mean_iou(engine, read_sequence(folder)))
+        print(f"{folder.name:16} {scores[-1]:.3f}", flush=True)
+    print(f"{'mean':16} {np.mean(scores):.3f}")
+
+
+if __name__ == "__main__":
+    main()

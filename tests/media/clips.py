@@ -33,8 +33,8 @@ def write_video(
     with av.open(f"file:{path}", "w", container_options=muxer or {}) as container:
         options = {"crf": "12", "g": "10"} if codec == "libx264" else {}
         stream = container.add_stream(codec, 25, options)
-        stream.height, stream.width = images[0].shape[:2]
-        stream.pix_fmt = pix_fmt
+        stream.codec_context.height, stream.codec_context.width = images[0].shape[:2]
+        stream.codec_context.pix_fmt = pix_fmt
         if times is not None:
             stream.codec_context.time_base = Fraction(1, 1000)
         if setup:

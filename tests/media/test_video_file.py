@@ -9,7 +9,7 @@ from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTr
 
 from tests.media.clips import distance, noise, read, read_damaged, scene, write_video
 from tubelet.errors import TubeletError
-from tubelet.media import video_file
+from tubelet.media import decoding
 from tubelet.media.reader import open_source
 
 SCENES = [scene(index) for index in range(12)]
@@ -19,7 +19,7 @@ FRAGMENTED = {"movflags": "frag_keyframe+empty_moov"}
 
 @pytest.fixture(params=[1, 4], ids=["one-thread", "four-threads"])
 def threads(request, monkeypatch):
-    monkeypatch.setattr(video_file, "DECODER_THREADS", request.param)
+    monkeypatch.setattr(decoding, "DECODER_THREADS", request.param)
 
 
 @pytest.mark.parametrize(

@@ -2,6 +2,8 @@
 
 import glob
 import os
+import re
+import sys
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -11,22 +13,40 @@ from pathlib import Path
 from tubelet.errors import TubeletError
 from tubelet.media import images
 from tubelet.media.mot import read_info
-from tubelet.media.source import DEFAULT_FRAME_RATE, Picture, Source
+from tubelet.media.source import DEFAULT_FRAME_RATE, DEFAULT_TIMEOUT, Picture, Source
 
 READ_AHEAD = 8  # a keyframe gap's worth, decoded while the detector runs
 READ_AHEAD_BYTES = 100_000_000
 
 
-def open_source(source: str | os.PathLike[str]) -> Source:
-    """A video file, an image, a folder or glob of images, or a MOTChallenge sequence folder."""
+def open_source(
+    source: str | os.PathLike[str] | int, *, timeout: float = DEFAULT_TIMEOUT, camera: bool = False
+) -> Source:
+    """A video file, images, a sequence folder, an RTSP or HTTP address, a webcam, or "-" for standard input.
+
+    Only a string or a number can name more than a local file: give a Path for names that you do not trust.
+
+    Args:
+        timeout: seconds of silence after which a connection has failed.
+        camera: a pipe carries live video, so drop the frames that cannot be kept up with.
+    """
+    if not 0 < timeout < 1e6:
+        raise TubeletError(f"timeout {timeout!r}: choose a number of seconds over 0")
+    name = str(source) if isinstance(source, int) else os.fspath(source)
     try:
-        return _open(os.fspath(source))
+        passing = _open_passing(name, timeout, camera) if isinstance(source, str | int) else None
+        if camera and not passing:
+            raise TubeletError("camera: only a pipe can be read as a camera; leave it out for files")
+        return passing or _open(name)
     except OSError as error:
-        raise TubeletError(f"{os.fspath(source)}: cannot be read ({error.strerror})") from None
+        raise TubeletError(f"{_shown(name)}: cannot be read ({error.strerror})") from None
 
 
 def read_ahead(source: Source) -> Generator[Picture, None, None]:
     """The source's pictures, decoded on a thread that stays a few frames ahead."""
+    if source.live:  # it has a thread of its own, and must not get ahead
+        yield from source.pictures()
+        return
     depth = min(READ_AHEAD, max(2, READ_AHEAD_BYTES // (3 * source.width * source.height)))
     with closing(source.pictures()) as pictures:
         decoder = ThreadPoolExecutor(1, thread_name_prefix="tubelet-decode")
@@ -37,6 +57,35 @@ def read_ahead(source: Source) -> Generator[Picture, None, None]:
                 yield picture
         finally:
             decoder.shutdown(cancel_futures=True)
+
+
+def _open_passing(name: str, timeout: float, camera: bool) -> Source | None:
+    """The source, if it is one that can be read only once."""
+    from tubelet.media import addresses
+    from tubelet.media.camera import Camera
+    from tubelet.media.video_file import PassingVideo
+
+    if re.match(r"[A-Za-z][\w+]+://", name):
+        address = addresses.network(name, timeout)
+    elif name == "-" or Path(name).is_fifo():
+        address = addresses.pipe(name)
+    elif re.fullmatch(r"\d\d?|webcam:.+", name) and not Path(name).exists():
+        address = addresses.webcam(name.removeprefix("webcam:"), timeout)
+    elif sys.platform == "linux" and str(Path(name).resolve()).startswith("/dev/video"):
+        address = addresses.webcam(name, timeout)
+    else:
+        return None
+    container = address.connect()
+    # What HTTP gives with a length is a file. Some Motion JPEG cameras state one all the same.
+    download = address.url.startswith("http") and (container.size or 0) > 0
+    if camera or (address.timeout and (not download or container.format.name == "mpjpeg")):
+        return Camera(address, container)
+    return PassingVideo(address.name, container)
+
+
+def _shown(name: str) -> str:
+    """A mistyped address is taken for a file's name, and may hold a password."""
+    return "the source" if re.search(r":.*@|:/|pass(word)?=|pwd=", name[2:], re.IGNORECASE) else name
 
 
 def _open(name: str) -> Source:
@@ -62,14 +111,10 @@ def _open(name: str) -> Source:
 
         return VideoFile(path)
     if path.exists():
-        raise TubeletError(f"{name}: pipes and devices cannot be read; save the video as a file first")
-    if "://" in name:  # the rest of the address may hold a password
-        raise TubeletError(
-            f"{name.split('://')[0]}:// addresses cannot be read; save the video as a file first"
-        )
+        raise TubeletError(f"{name}: not a file, a folder or a webcam")
     if matches := glob.glob(str(path), recursive=True):  # noqa: PTH207 (the pattern may be absolute)
         return _images(name, map(Path, matches))
-    raise TubeletError(f"{name}: no such file or folder")
+    raise TubeletError(f"{_shown(name)}: no such file or folder")
 
 
 def _images(name: str, paths: Iterable[Path], frame_rate: float = DEFAULT_FRAME_RATE) -> Source:

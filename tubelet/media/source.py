@@ -12,6 +12,7 @@ from tubelet.errors import TubeletError
 
 MAX_SIDE = 8192
 DEFAULT_FRAME_RATE = 30.0
+DEFAULT_TIMEOUT = 10.0
 
 
 class DamagedVideoError(TubeletError):
@@ -23,6 +24,9 @@ class Picture:
     image: NDArray[np.uint8]  # (H, W, 3) RGB, contiguous
     time: float  # seconds from the first frame
     index: int  # from 0; counts the images of a folder that could not be read, too
+    wall_time: float | None = None  # of a camera's frame: when it was decoded, in seconds since the epoch
+    dropped: int = 0  # a camera's frames that were left out just before this one
+    gap: float = 0.0  # seconds for which a camera sent nothing just before this one
 
 
 class Source(ABC):
@@ -35,10 +39,18 @@ class Source(ABC):
     frame_rate: float  # nominal: times come from the frames
     length: int | None  # an estimate, for progress bars
     resized: int = 0  # frames so far that were scaled to the size of the first
+    live: bool = False  # a camera, which does not wait for its reader; the next four are only for it
+    patience: float = 0.1  # seconds that a frame may wait before it is dropped for a newer one
+    dropped: int = 0
+    gaps: int = 0
+    gap_seconds: float = 0.0
 
     @abstractmethod
     def pictures(self) -> Generator[Picture, None, None]:
         """Every good frame in order, then DamagedVideoError if anything was lost."""
+
+    def stop(self) -> None:  # noqa: B027 (other sources end by themselves)
+        """End a camera's `pictures`, also while it waits. Safe from a signal handler or any thread."""
 
     def frame_name(self, frame: int) -> str:
         """A file name for the frame that was given out in this place, counted from 0."""

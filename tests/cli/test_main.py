@@ -1,17 +1,18 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
-from tubelet.cli import track
-from tubelet.cli.main import main
+from tubelet.cli.main import EXTRAS, main
 
 
 def test_help_imports_nothing_heavy():
     code = (
         "import sys; from tubelet.cli.main import build_parser; build_parser().format_help();"
-        "print(*{'numpy', 'av', 'onnxruntime', 'torch', 'tqdm', 'PIL'} & set(sys.modules))"
+        "print(*{'numpy', 'av', 'onnxruntime', 'torch', 'tqdm', 'PIL', 'fastapi'} & set(sys.modules))"
     )
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "\n"
 
@@ -33,11 +34,37 @@ def test_a_usage_error_is_one_line(capsys, arguments, message):
     assert message in line
 
 
-def test_a_missing_extra_names_the_install_command(capsys, monkeypatch):
-    monkeypatch.setitem(sys.modules, "torch", None)
-    monkeypatch.setattr(track, "run", lambda args: __import__("torch"))
-    assert main(["track", "a.mp4"]) == 1
-    assert capsys.readouterr().err == "tubelet: track needs torch: pip install 'tubelet[torch]'\n"
+@pytest.mark.parametrize(
+    ("arguments", "module", "extra"),
+    [
+        ("track a.mp4", "torch", "torch"),
+        ("bench --preset paper", "torch", "paper"),
+        ("batch a -o b", "fsspec", "batch"),
+    ],
+)
+def test_a_missing_extra_names_the_install_command(capsys, monkeypatch, arguments, module, extra):
+    command = arguments.split()[0]
+    monkeypatch.setitem(sys.modules, module, None)
+    monkeypatch.setattr(f"tubelet.cli.{command}.run", lambda args: __import__(module))
+    assert main(arguments.split()) == 1
+    assert capsys.readouterr().err == (
+        f'tubelet: {command} needs {module}; in a clone of Tubelet, run: pip install ".[{extra}]"\n'
+    )
+
+
+@pytest.mark.parametrize("extra", EXTRAS)
+def test_the_table_of_extras_follows_pyproject(extra):
+    text = (Path(__file__).parents[2] / "pyproject.toml").read_text()
+    declared = pytest.importorskip("tomllib").loads(text)["project"]["optional-dependencies"]
+
+    def modules(extra):
+        for requirement in map(Requirement, declared[extra]):
+            if requirement.name == "tubelet":
+                yield from (module for inner in requirement.extras for module in modules(inner))
+            else:
+                yield "cv2" if requirement.name.startswith("opencv") else requirement.name.replace("-", "_")
+
+    assert set(EXTRAS[extra]) == set(modules(extra))
 
 
 @pytest.fixture

@@ -7,23 +7,23 @@ import sys
 from collections.abc import Sequence
 from typing import NoReturn
 
-from tubelet.cli import bench, doctor, eval, export, follow, track, train
+from tubelet.cli import batch, bench, doctor, eval, export, follow, serve, track, train
 from tubelet.cli.status import Status
 from tubelet.errors import TubeletError
 
-COMMANDS = (track, follow, export, train, eval, bench, doctor)
+COMMANDS = (track, follow, export, train, eval, bench, serve, batch, doctor)
 
-# The extra that installs each optional module. Where several do, the command's own is named.
+# The optional modules that each extra of pyproject.toml brings, smallest extra first.
+TORCH = ("torch", "safetensors")
+EXPORT = (*TORCH, "onnx", "onnxscript")
 EXTRAS = {
-    "trackeval": "eval",
-    "torch": "torch",
-    "safetensors": "torch",
-    "onnx": "export",
-    "onnxscript": "export",
-    "cv2": "train",
-    "tensorboard": "paper",
-    "timm": "paper",
-    "torchvision": "paper",
+    "torch": TORCH,
+    "eval": ("trackeval",),
+    "train": (*TORCH, "cv2"),
+    "export": EXPORT,
+    "paper": (*EXPORT, "trackeval", "tensorboard", "timm", "torchvision"),
+    "serve": ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn", "websockets"),
+    "batch": ("distributed", "fsspec"),
 }
 
 
@@ -60,17 +60,23 @@ def main(argv: Sequence[str] | None = None) -> int:
     except TubeletError as error:
         return _fail(str(error), Status.FAILED)
     except ModuleNotFoundError as error:
-        extra = EXTRAS.get((error.name or "").split(".")[0])
+        module = (error.name or "").split(".")[0]
+        extra = _extra_with(module, args.command)
         if extra is None:
             raise
-        if extra != "paper":
-            extra = {"export": "export", "train": "train", "bench": "paper"}.get(args.command, extra)
-        return _fail(f"{args.command} needs {error.name}: pip install 'tubelet[{extra}]'", Status.FAILED)
+        mend = f'in a clone of Tubelet, run: pip install ".[{extra}]"'
+        return _fail(f"{args.command} needs {module}; {mend}", Status.FAILED)
     except KeyboardInterrupt:
         return _fail("interrupted", Status.INTERRUPTED)
     except BrokenPipeError:  # piped into `head`; Python would complain again when it flushes at exit
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return Status.FAILED
+
+
+def _extra_with(module: str, command: str) -> str | None:
+    """Where several extras bring the module, the command's own is named."""
+    own = "paper" if command == "bench" else command
+    return next((extra for extra in (own, *EXTRAS) if module in EXTRAS.get(extra, ())), None)
 
 
 def _fail(message: str, status: Status) -> int:

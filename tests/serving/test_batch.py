@@ -1,0 +1,152 @@
+import json
+import shutil
+import signal
+from pathlib import Path
+
+import fsspec
+import pytest
+from fsspec.implementations.local import LocalFileSystem
+
+from tests.media.clips import noise, write_video
+from tests.serving.staged import clip
+from tubelet.cli.main import main
+from tubelet.engine.bundle import SHIPPED
+from tubelet.media.outputs import Outputs
+
+NAMES = ["a.mkv", "a.mp4", "day 1/a.mp4", "day 1/街 [2]: 5%.MOV"]
+
+
+@pytest.fixture(autouse=True)
+def archive(engine, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for number, name in enumerate(NAMES):
+        clip(Path("in", name), 5 * number, frames=3)
+
+
+@pytest.fixture
+def batch(capsys):
+    def run(*options, source="in", output="out"):
+        status = main(["batch", source, "-o", output, "--backend", "cpu", *options])
+        printed = capsys.readouterr()
+        return status, printed.out + printed.err
+
+    return run
+
+
+def results(folder="out"):
+    files = (path for path in Path(folder).rglob("*") if path.is_file() and "receipts" not in path.parts)
+    return {str(path.relative_to(folder)): path.read_text() for path in files}
+
+
+def test_the_output_mirrors_the_input_with_the_results_of_single_runs(batch, alone):
+    Path("in/notes.txt").write_text("not a video")
+    Path("in/._a.mp4").write_text("what macOS leaves")
+    status, summary = batch()
+    assert status == 0
+    assert results() == {f"{name}.jsonl": alone(Path("in", name)) for name in NAMES}
+    assert len(set(results().values())) == len(NAMES)
+    assert summary.startswith("4 videos: 4 tracked, 0 already done, 0 failed\n12 frames, ")
+    assert "1 other files" in summary
+
+
+def test_a_rerun_redoes_only_what_changed(batch):
+    batch()
+    shutil.copytree(SHIPPED, "moved")
+    assert "0 tracked, 4 already done" in batch("--threads", "1", "--bundle", "moved")[1]
+    clip(Path("in/a.mkv"), frames=5)
+    Path("out/a.mp4.jsonl").write_text("cut")
+    Path("out/day 1/a.mp4.jsonl").unlink()
+    assert "3 tracked, 1 already done" in batch()[1]
+    assert [len(text.splitlines()) for _, text in sorted(results().items())] == [5, 3, 3, 3]
+    assert "4 tracked" in batch("--every", "2")[1]
+    assert "4 tracked" in batch("--every", "2", "--format", "csv")[1]
+
+
+def test_a_bad_video_fails_alone_and_is_listed_each_time(batch):
+    Path("in/bad.mp4").write_text("rubbish")
+    Path("in/gone.mp4").symlink_to("nowhere.mp4")
+    cut = write_video(Path("in/cut.mkv"), noise(12))
+    cut.write_bytes(cut.read_bytes()[:-20_000])
+    for counts in ("5 tracked, 0 already done, 2 failed", "0 tracked, 5 already done, 2 failed"):
+        status, summary = batch()
+        assert status == 1
+        assert counts in summary
+        assert "Failed: 'bad.mp4': not a video file" in summary
+        assert "Failed: 'gone.mp4': cannot be read" in summary
+        assert "Damaged: 'cut.mkv': the file is cut short" in summary
+    assert set(results()) == {f"{name}.jsonl" for name in (*NAMES, "cut.mkv")}
+    Path("in/bad.mp4").unlink()
+    Path("in/gone.mp4").unlink()
+    assert batch()[0] == 3
+
+
+def test_a_signal_leaves_whole_results_and_a_rerun_goes_on(batch, monkeypatch):
+    written = iter(range(100))
+    write = Outputs.write
+
+    def interrupted(outputs, frame):
+        write(outputs, frame)
+        if next(written) == 4:
+            signal.raise_signal(signal.SIGTERM)
+
+    monkeypatch.setattr(Outputs, "write", interrupted)
+    status, summary = batch()
+    assert (status, list(results())) == (130, ["a.mkv.jsonl"])
+    assert "1 tracked, 0 already done, 0 failed, 3 left" in summary
+    assert "3 tracked, 1 already done" in batch()[1]
+
+
+def test_a_full_disk_leaves_the_earlier_results_whole(batch, monkeypatch):
+    batch()
+    earlier = results()
+
+    def fill_up(fs, source, target):
+        Path(target).write_text("half")
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(LocalFileSystem, "put_file", fill_up)
+    status, summary = batch("--mode", "live")
+    assert (status, results()) == (1, earlier)
+    assert summary.count("No space left") == 4
+
+
+def test_drawn_videos_inside_the_input_are_not_taken_for_input(batch):
+    options = "--format", "mp4", "--format", "json"
+    batch(*options, output="in/out")
+    assert len(json.loads(Path("in/out/a.mp4.json").read_text())["images"]) == 3
+    assert Path("in/out/a.mp4.mp4").exists()
+    assert batch(*options, output="in/out")[1].startswith("4 videos: 0 tracked, 4 already done")
+
+
+def test_both_folders_may_be_on_another_file_system(batch, alone, tmp_path):
+    store, root = fsspec.filesystem("memory"), f"/{tmp_path.name}"
+    for name in NAMES:
+        store.pipe_file(f"{root}/in/{name}", Path("in", name).read_bytes())
+    folders = {"source": f"memory://{root}/in", "output": f"memory://{root}/out"}
+    assert batch(**folders)[0] == 0
+    for name in NAMES:
+        assert store.cat_file(f"{root}/out/{name}.jsonl").decode() == alone(Path("in", name))
+    assert "4 already done" in batch(**folders)[1]
+    store.rm(root, recursive=True)
+
+
+@pytest.mark.parametrize(
+    ("options", "folders", "message"),
+    [
+        ("", {"source": "gone"}, "no such folder"),
+        ("", {"source": "in/a.mp4"}, "use `tubelet track`"),
+        ("", {"source": "empty"}, "holds no video"),
+        ("", {"source": "nothing://me:secret@127.0.0.1/videos"}, "nothing:// cannot be opened"),
+        ("", {"output": "in/a.mp4"}, "cannot be written"),
+        ("--format xml", {}, "choose from jsonl"),
+        ("--format mp4", {"output": "in"}, "would be read as input"),
+        ("--classes unicorn", {}, "class 'unicorn': unknown"),
+    ],
+)
+def test_bad_input_is_one_line(batch, options, folders, message):
+    Path("empty").mkdir()
+    status, printed = batch(*options.split(), **folders)
+    (line,) = printed.splitlines()
+    assert status == 1
+    assert message in line
+    assert "secret" not in line

@@ -1,0 +1,43 @@
+"""tubelet batch"""
+
+import argparse
+from typing import Any
+
+from tubelet.cli.options import add_engine_options, engine_options
+from tubelet.cli.status import Status
+from tubelet.cli.track import _classes, _every
+
+
+def add_parser(subparsers: Any) -> None:
+    about = "track every video under a folder, here or on a Dask cluster"
+    parser = subparsers.add_parser("batch", help=about, description=f"T{about[1:]}.")
+    parser.add_argument("folder", metavar="FOLDER", help="a path, or an address such as s3://bucket/videos")
+    parser.add_argument(
+        "-o", "--output", metavar="OUT", required=True, help="a folder for the results; it mirrors FOLDER"
+    )
+    parser.add_argument(
+        "--format",
+        dest="formats",
+        metavar="NAME",
+        action="append",
+        help="jsonl (default), or another that `track -o` writes; may be repeated",
+    )
+    parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://head:8786")
+    parser.add_argument("--mode", choices=["clip", "live"], default="clip")
+    parser.add_argument("--every", metavar="N|auto", type=_every, default="auto")
+    parser.add_argument("--classes", metavar="A,B", type=_classes, action="extend")
+    parser.add_argument("--min-score", metavar="S", type=float)
+    add_engine_options(parser)
+    parser.set_defaults(run=run)
+
+
+def run(args: argparse.Namespace) -> int:
+    from tubelet.serving.batch.run import Batch
+    from tubelet.serving.batch.summary import run_and_report
+
+    tracking = {name: getattr(args, name) for name in ("mode", "every", "classes", "min_score")}
+    batch = Batch(args.folder, args.output, args.formats or ["jsonl"], tracking, engine_options(args))
+    outcomes = run_and_report(batch, args.scheduler)
+    if any(outcome.failure for outcome in outcomes):
+        return Status.FAILED
+    return Status.DAMAGED if any(outcome.damage for outcome in outcomes) else Status.DONE

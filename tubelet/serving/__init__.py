@@ -1,0 +1,1 @@
+"""Many videos at once: the HTTP server, and batch runs over folders."""

@@ -1,0 +1,53 @@
+"""What a batch run is asked to do, and how each video turned out."""
+
+import hashlib
+import json
+import secrets
+from dataclasses import dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+from tubelet.engine.bundle import Bundle
+from tubelet.engine.cache import checksum
+from tubelet.engine.manifest import MANIFEST
+from tubelet.serving.batch.folder import Folder
+
+RECORDS = ".tubelet"  # in the output folder
+
+
+@dataclass(frozen=True)
+class Job:
+    source: Folder
+    output: Folder
+    formats: tuple[str, ...]  # such as ".jsonl"
+    tracking: dict[str, Any]  # keywords of `tubelet.track`
+    engine: dict[str, Any]  # keywords of `tubelet.Engine`
+    settings: str  # their digest
+    drafts: str = field(default_factory=lambda: f"{RECORDS}/drafts/{secrets.token_hex(8)}")
+
+
+@dataclass(frozen=True)
+class Outcome:
+    name: str
+    frames: int = 0
+    skipped: bool = False  # an earlier run finished it
+    damage: str | None = None  # what was lost; the good frames were written
+    failure: str | None = None  # why nothing was written
+
+
+def digest_settings(tracking: dict[str, Any], engine: dict[str, Any]) -> str:
+    """Changes when the results may. The bundle counts by its content, wherever it lies."""
+    settings = {
+        **tracking,
+        **engine,
+        "bundle": Bundle.open(engine.get("bundle")).folder / MANIFEST,
+        "threads": None,
+        "version": version("tubelet"),
+    }
+    given = {name: value for name, value in settings.items() if value is not None}
+    return hashlib.sha256(json.dumps(given, sort_keys=True, default=_content).encode()).hexdigest()
+
+
+def _content(value: object) -> str:
+    return checksum(value) if isinstance(value, Path) and value.is_file() else repr(value)

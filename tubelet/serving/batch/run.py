@@ -1,0 +1,87 @@
+"""A batch run from start to end."""
+
+import contextlib
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from tubelet.errors import TubeletError
+from tubelet.media.outputs import FORMATS
+from tubelet.serving.batch.folder import Folder, cause
+from tubelet.serving.batch.job import Job, Outcome, digest_settings
+from tubelet.serving.batch.listing import SUFFIXES, Video, list_videos
+from tubelet.serving.batch.receipts import finished
+from tubelet.serving.batch.work import open_engine, process
+
+LOOKUPS = 16  # receipts read at once; in an object store each is a round trip
+
+
+class Batch:
+    """The constructor lists the videos, and loads no model."""
+
+    def __init__(
+        self,
+        source: str,
+        output: str,
+        formats: Sequence[str],
+        tracking: dict[str, Any],
+        engine: dict[str, Any],
+    ) -> None:
+        """tracking: keywords of `Engine.stream`; engine: keywords of `Engine`."""
+        folders = Folder.at(source), Folder.at(output)
+        suffixes = tuple(dict.fromkeys(f".{name.lower().lstrip('.')}" for name in formats))
+        for suffix in suffixes:
+            if suffix not in FORMATS:
+                known = ", ".join(name[1:] for name in FORMATS)
+                raise TubeletError(f"format {suffix[1:]!r}: unknown; choose from {known}")
+            if suffix in SUFFIXES and folders[0] == folders[1]:
+                raise TubeletError(
+                    f"{folders[1]}: drawn videos would be read as input; choose another output"
+                )
+        # A worker has another working folder.
+        engine = {
+            name: value.absolute() if isinstance(value, Path) else value for name, value in engine.items()
+        }
+        self.job = Job(*folders, suffixes, tracking, engine, digest_settings(tracking, engine))
+        self.listing = list_videos(*folders)
+
+    def __len__(self) -> int:
+        return len(self.listing.videos) + len(self.listing.unreadable)
+
+    def run(self, scheduler: str | None = None) -> Generator[Outcome, None, None]:
+        """One outcome for each video, in this process unless a Dask scheduler's address is given."""
+        job, waiting = self.job, []
+        for name, why in self.listing.unreadable.items():
+            yield Outcome(name, failure=why)
+        with ThreadPoolExecutor(LOOKUPS) as pool:
+            earlier = list(pool.map(partial(finished, job), self.listing.videos))
+        for video, outcome in zip(self.listing.videos, earlier, strict=True):
+            if outcome:
+                yield outcome
+            else:
+                waiting.append(video)
+        if not waiting:
+            return
+        drafts = job.output.path(job.drafts)
+        try:
+            job.output.fs.makedirs(drafts, exist_ok=True)
+            job.output.fs.touch(f"{drafts}/check")
+        except Exception as error:
+            raise TubeletError(f"{job.output}: cannot be written ({cause(error)}); choose another") from None
+        try:
+            yield from self._process(waiting, scheduler)
+        finally:
+            with contextlib.suppress(OSError):
+                job.output.fs.rm(drafts, recursive=True)
+
+    def _process(self, videos: list[Video], scheduler: str | None) -> Generator[Outcome, None, None]:
+        if scheduler:
+            from tubelet.serving.batch.cluster import run_on_cluster
+
+            yield from run_on_cluster(self.job, videos, scheduler)
+        else:
+            engine = open_engine(self.job)
+            for video in videos:
+                yield process(self.job, video, engine)

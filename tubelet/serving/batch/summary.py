@@ -1,0 +1,44 @@
+"""Takes a batch run to its end at the terminal: progress bar, Ctrl-C, closing summary."""
+
+import contextlib
+import signal
+import time
+from collections.abc import Iterator
+
+from tqdm import tqdm
+
+from tubelet.serving.batch.job import Outcome
+from tubelet.serving.batch.run import Batch
+
+
+def run_and_report(batch: Batch, scheduler: str | None) -> list[Outcome]:
+    """The summary is printed also if the run is cut short, once any video has an outcome."""
+    outcomes: list[Outcome] = []
+    began = time.perf_counter()
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        with contextlib.closing(batch.run(scheduler)) as run:
+            for outcome in tqdm(run, total=len(batch), unit="video", disable=None, leave=False):
+                outcomes.append(outcome)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+        if outcomes:
+            print(*_summary(batch, outcomes, time.perf_counter() - began), sep="\n", flush=True)
+    return outcomes
+
+
+def _summary(batch: Batch, outcomes: list[Outcome], seconds: float) -> Iterator[str]:
+    tracked = [each for each in outcomes if not each.skipped and not each.failure]
+    skipped, left = sum(each.skipped for each in outcomes), len(batch) - len(outcomes)
+    yield (
+        f"{len(batch)} videos: {len(tracked)} tracked, {skipped} already done, "
+        f"{len(outcomes) - len(tracked) - skipped} failed{f', {left} left' if left else ''}"
+    )
+    if tracked:
+        frames = sum(each.frames for each in tracked)
+        yield f"{frames} frames, {frames / seconds:.1f} frames a second, written to {str(batch.job.output)!r}"
+    if batch.listing.others:
+        yield f"Note: {batch.listing.others} other files are not named like videos"
+    for each in sorted(outcomes, key=lambda each: (bool(each.failure), each.name)):
+        if each.failure or each.damage:
+            yield f"{'Failed' if each.failure else 'Damaged'}: {each.name!r}: {each.failure or each.damage}"

@@ -6,23 +6,47 @@ from typing import TYPE_CHECKING, Any
 from tubelet.errors import TubeletError
 
 if TYPE_CHECKING:
+    from tubelet.answers.counting import Counter, Event
+    from tubelet.answers.tables import Track, to_pandas, track_table
     from tubelet.engine.engine import Engine
     from tubelet.engine.stream import Stream
     from tubelet.frame import Detections, Frame
+    from tubelet.media.reader import open_source
     from tubelet.media.source import DamagedVideoError
     from tubelet.video import follow, track
 
-__all__ = ["DamagedVideoError", "Detections", "Engine", "Frame", "Stream", "TubeletError", "follow", "track"]
+__all__ = [
+    "Counter",
+    "DamagedVideoError",
+    "Detections",
+    "Engine",
+    "Event",
+    "Frame",
+    "Stream",
+    "Track",
+    "TubeletError",
+    "follow",
+    "open_source",
+    "to_pandas",
+    "track",
+    "track_table",
+]
 
 # Imported on first use, so that `tubelet --help` loads neither NumPy nor ONNX Runtime.
 _HOMES = {
+    "Counter": "answers.counting",
     "DamagedVideoError": "media.source",
     "Detections": "frame",
     "Engine": "engine.engine",
+    "Event": "answers.counting",
     "Frame": "frame",
     "Stream": "engine.stream",
+    "Track": "answers.tables",
     "follow": "video",
+    "open_source": "media.reader",
+    "to_pandas": "answers.tables",
     "track": "video",
+    "track_table": "answers.tables",
 }
 
 

@@ -1,10 +1,13 @@
 """What goes into a stream and what comes out of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from tubelet.errors import TubeletError
 
 
 @dataclass(frozen=True)
@@ -14,6 +17,20 @@ class Detections:
     boxes: NDArray[np.float32]  # (N, 4) corners, pixels
     scores: NDArray[np.float32]  # (N,) from 0 to 1
     class_ids: NDArray[np.int64]  # (N,) indices into the engine's labels
+
+    @staticmethod
+    def from_supervision(found: Any, labels: Sequence[str] | None = None) -> "Detections":
+        """found: `supervision.Detections`. With the engine's `labels`, its class names count, not ids."""
+        count = len(found.xyxy)
+        class_ids = np.zeros(count, np.int64) if found.class_id is None else found.class_id
+        if labels is not None and "class_name" in found.data:
+            known = {label.casefold(): number for number, label in enumerate(labels)}
+            names = [str(name).casefold() for name in found.data["class_name"]]
+            for name in set(names) - known.keys():
+                raise TubeletError(f"class {name!r}: unknown; give the detector's class names as labels=")
+            class_ids = np.array([known[name] for name in names], np.int64)
+        scores = np.ones(count, np.float32) if found.confidence is None else found.confidence
+        return Detections(found.xyxy, scores, class_ids)
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -30,6 +47,23 @@ class Frame:
     labels: NDArray[np.str_]  # (N,)
     scores: NDArray[np.float32]  # (N,)
     ended_ids: NDArray[np.int64]  # tracks that no later frame will show
+    detected: NDArray[np.bool_]  # (N,) found by the detector on this frame, rather than propagated
+    size: tuple[int, int]  # the width and height of the picture
+    wall_time: float | None = None  # of a camera's frame: seconds since the epoch
+    dropped: int = 0  # a camera's frames that were left out just before this one
+    gap: float = 0.0  # seconds for which a camera sent nothing just before this one
+
+    def to_supervision(self) -> Any:
+        """The objects as `supervision.Detections`, with their ids as `tracker_id`."""
+        import supervision
+
+        return supervision.Detections(
+            self.boxes,
+            confidence=self.scores,
+            class_id=self.class_ids,
+            tracker_id=self.ids,
+            data={"class_name": self.labels, "detected": self.detected},
+        )
 
     def __len__(self) -> int:
         return len(self.ids)

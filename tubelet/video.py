@@ -2,16 +2,20 @@
 
 import os
 import threading
+from collections import deque
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from tubelet.detectors.base import DetectorChoice
+from tubelet.detectors.names import Labels
 from tubelet.engine.backends.base import BackendName, Precision
 from tubelet.engine.engine import Engine
-from tubelet.engine.inputs import Mode, check_boxes, check_inside
+from tubelet.engine.inputs import DEFAULT_BUDGET, Mode, check_boxes, check_inside
 from tubelet.engine.stream import Stream
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
@@ -20,6 +24,9 @@ from tubelet.media.reader import open_source, read_ahead
 from tubelet.media.source import DamagedVideoError, Source
 
 PathLike = str | os.PathLike[str]
+
+LONG_GAP = 2.0  # seconds; after a camera has been away for longer, whoever is in view is someone new
+CLIP_PATIENCE = 3.0  # seconds that a camera's frames may wait in clip mode, which stands still to detect
 
 
 class Run(Iterator[Frame]):
@@ -39,52 +46,71 @@ class Run(Iterator[Frame]):
     def stop(self) -> None:
         """Read no more, but give out the frames already read. Safe from a signal handler or any thread."""
         self._stopping.set()
+        self.source.stop()
 
     def close(self) -> None:
         self._frames.close()
+        self.source.stop()
 
 
 def track(
-    source: PathLike | Source,
+    source: PathLike | int | Source,
     *,
     engine: Engine | None = None,
     mode: Mode | None = None,
     every: int | Literal["auto"] = "auto",
+    budget: float = DEFAULT_BUDGET,
     classes: Sequence[str] | None = None,
     min_score: float | None = None,
+    roi: ArrayLike | None = None,
     detections: PathLike | None = None,
+    detector: DetectorChoice | None = None,
+    labels: Labels | None = None,
+    detector_size: int | None = None,
     bundle: PathLike | None = None,
     backend: BackendName = "auto",
     precision: Precision = "auto",
     threads: int | None = None,
+    device: int = 0,
 ) -> Run:
-    """Find and follow the objects in a video file, a folder or glob of images, or a sequence folder.
+    """Find and follow the objects in anything that `open_source` reads.
 
     Args:
-        engine: one to share between videos, in place of `bundle`, `backend`, `precision` and `threads`.
-        mode: "clip" (the default) looks ahead and is more accurate; "live" uses only the past.
-        every: run the detector on frames 0, N, 2N...
-        classes: the labels to report; all by default.
-        min_score: the detector score needed to start a track.
+        engine: one to share between videos, in place of its own arguments: those from `detector` on.
+        mode: "clip" looks ahead, and is the default for files; "live" uses only the past, and is for cameras.
+        every, budget, classes, min_score, roi: as for `Engine.stream`.
         detections: a MOT .txt or a .jsonl file to read on keyframes, in place of the detector.
     """
+    if detections is not None and (detector is not None or detector_size):
+        raise TubeletError("detections take the detector's place; give one or the other")
     source = source if isinstance(source, Source) else open_source(source)
-    engine = _engine(engine, bundle, backend, precision, threads)
+    if roi is not None:
+        check_inside(check_boxes(roi), source.width, source.height)
+    own = {"detector": detector, "labels": labels, "detector_size": detector_size}
+    engine = _engine(
+        engine, bundle=bundle, backend=backend, precision=precision, threads=threads, device=device, **own
+    )
     given = None if detections is None else DetectionFile(Path(detections), engine.labels)
     if given is not None and min_score is None:
         min_score = given.min_score
+    mode = ("live" if source.live else "clip") if mode is None else mode
+    if mode == "clip":
+        source.patience = CLIP_PATIENCE
     stream = engine.stream(
-        mode="clip" if mode is None else mode,
+        mode=mode,
         every=every,
+        budget=budget,
         classes=classes,
         min_score=min_score,
         detector=given is None,
+        roi=roi,
+        realtime=source.live and mode == "live",
     )
     return Run(source, engine, stream, given)
 
 
 def follow(
-    source: PathLike | Source,
+    source: PathLike | int | Source,
     boxes: ArrayLike,
     *,
     engine: Engine | None = None,
@@ -92,42 +118,50 @@ def follow(
     backend: BackendName = "auto",
     precision: Precision = "auto",
     threads: int | None = None,
+    device: int = 0,
 ) -> Run:
     """Follow objects of any kind, with no detector. boxes: (N, 4) corners, pixels of the first frame."""
     source = source if isinstance(source, Source) else open_source(source)
     anchors = check_boxes(boxes)
     check_inside(anchors, source.width, source.height)
-    engine = _engine(engine, bundle, backend, precision, threads)
+    engine = _engine(
+        engine, bundle=bundle, backend=backend, precision=precision, threads=threads, device=device
+    )
     return Run(source, engine, engine.follow(anchors))
 
 
-def _engine(
-    engine: Engine | None,
-    bundle: PathLike | None,
-    backend: BackendName,
-    precision: Precision,
-    threads: int | None,
-) -> Engine:
+def _engine(engine: Engine | None, **options: Any) -> Engine:
     if engine is None:
-        return Engine(bundle, backend=backend, precision=precision, threads=threads)
-    if (bundle, backend, precision, threads) != (None, "auto", "auto", None):
-        raise TubeletError(
-            "an engine has its own bundle, backend, precision and threads; give them to Engine"
-        )
+        return Engine(**options)
+    for name, value in options.items():
+        if value is not None and value not in ("auto", 0):
+            raise TubeletError(f"an engine has its own {name}; give it to Engine")
     return engine
 
 
 def _frames(
     source: Source, stream: Stream, detections: DetectionFile | None, stopping: threading.Event
 ) -> Generator[Frame, None, None]:
+    waiting: deque[tuple[float | None, int, float]] = deque()  # what a camera knows of the frames not yet out
+
+    def stamped(frames: list[Frame]) -> Iterator[Frame]:
+        for frame in frames:
+            wall_time, dropped, gap = waiting.popleft()
+            yield replace(frame, wall_time=wall_time, dropped=dropped, gap=gap) if source.live else frame
+
     with stream, closing(read_ahead(source)) as pictures:
         try:
             for picture in pictures:
                 if stopping.is_set():
                     break
+                if picture.gap > LONG_GAP:
+                    yield from stamped(stream.interrupt())
+                waiting.append((picture.wall_time, picture.dropped, picture.gap))
                 given = detections.on_frame(picture.index) if detections else None
-                yield from stream.push(picture.image, format="rgb", time=picture.time, detections=given)
+                yield from stamped(
+                    stream.push(picture.image, format="rgb", time=picture.time, detections=given)
+                )
         except DamagedVideoError:
-            yield from stream.flush()
+            yield from stamped(stream.flush())
             raise
-        yield from stream.flush()
+        yield from stamped(stream.flush())

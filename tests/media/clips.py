@@ -68,16 +68,18 @@ def distance(first, second):
 
 
 def make_frame(index, boxes=(), *, ids=None, label="person", time=None, image=None, ended=()):
-    count = len(boxes)
+    count, image = len(boxes), scene(index) if image is None else image
     return Frame(
         index=index,
         time=index / 25 if time is None else time,
         keyframe=index % 2 == 0,
-        image=scene(index) if image is None else image,
+        image=image,
         boxes=np.array(boxes, np.float32).reshape(-1, 4),
         ids=np.arange(1, count + 1) if ids is None else np.array(ids, np.int64),
         class_ids=np.zeros(count, np.int64),
         labels=np.array([label] * count, np.str_),
         scores=np.full(count, 0.98, np.float32),
         ended_ids=np.array(ended, np.int64),
+        detected=np.full(count, index % 2 == 0),
+        size=image.shape[1::-1],
     )

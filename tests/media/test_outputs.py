@@ -36,7 +36,7 @@ def write(paths, source, frames=FRAMES):
 def test_jsonl_has_a_line_for_every_frame(tmp_path, source):
     assert write([tmp_path / "a.jsonl"], source).read_text().splitlines()[:2] == [
         '{"frame":0,"time":0.0,"keyframe":true,'
-        '"objects":[{"id":1,"label":"person","score":0.98,"box":[10.0,20.5,40.0,60.0]}]}',
+        '"objects":[{"id":1,"label":"person","score":0.98,"box":[10.0,20.5,40.0,60.0],"detected":true}]}',
         '{"frame":1,"time":0.04,"keyframe":false,"objects":[]}',
     ]
 
@@ -143,7 +143,7 @@ def test_a_link_is_written_through_and_the_mode_is_kept(tmp_path, source):
 @pytest.mark.parametrize(
     ("names", "message"),
     [
-        (["a.xml"], "unknown output format"),
+        (["a.avi"], "unknown output format"),
         (["a.txt", "folder.csv/../a.txt"], "given twice"),
         (["gone/a.txt"], "does not exist"),
         (["folder.csv"], "is a folder"),

@@ -4,6 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, get_args
 
+from tubelet.cli.options import add_detector_options, detector_options
 from tubelet.engine.backends.base import Precision
 
 
@@ -30,6 +31,7 @@ def add_parser(subparsers: Any) -> None:
         help="for the paper preset: footage to make INT8 graphs from",
     )
     parser.add_argument("--tensorrt", action="store_true", help="also write TensorRT plans for this GPU")
+    add_detector_options(parser)
     parser.set_defaults(run=run)
 
 
@@ -42,6 +44,7 @@ def run(args: argparse.Namespace) -> None:
         precision=args.precision,
         tensorrt=args.tensorrt,
         calibration=args.calibrate,
+        **detector_options(args),
     )
     size = sum(path.stat().st_size for path in bundle.folder.iterdir())
     print(f"Wrote {args.out} ({size / 1e6:.0f} MB). Run it with: tubelet track VIDEO --bundle {args.out}")

@@ -4,7 +4,7 @@ import argparse
 import functools
 from typing import Any
 
-from tubelet.cli.options import add_engine_options, add_video_options, engine_options
+from tubelet.cli.options import add_device_option, add_engine_options, add_video_options, box, engine_options
 
 
 def add_parser(subparsers: Any) -> None:
@@ -15,12 +15,13 @@ def add_parser(subparsers: Any) -> None:
         "--box",
         dest="boxes",
         metavar="X0,Y0,X1,Y1",
-        type=_box,
+        type=box,
         action="append",
         required=True,
         help="top left and bottom right corners, in pixels; may be repeated",
     )
     add_engine_options(parser)
+    add_device_option(parser)
     parser.set_defaults(run=run)
 
 
@@ -28,13 +29,5 @@ def run(args: argparse.Namespace) -> int:
     from tubelet.cli.progress import run_to_files
     from tubelet.video import follow
 
-    start = functools.partial(follow, boxes=args.boxes, **engine_options(args))
-    return run_to_files(args.source, start, args.outputs)
-
-
-def _box(text: str) -> list[float]:
-    try:
-        x0, y0, x1, y1 = map(float, text.split(","))
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not four numbers, such as 40,60,120,200") from None
-    return [x0, y0, x1, y1]
+    start = functools.partial(follow, boxes=args.boxes, device=args.device, **engine_options(args))
+    return run_to_files(args, start)

@@ -1,52 +1,45 @@
 """Takes a run to its end at the terminal: progress bar, Ctrl-C, closing summary."""
 
+import argparse
 import contextlib
 import signal
 import sys
 import time
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 
 from tqdm import tqdm
 
+from tubelet.answers.counting import Counter, describe
 from tubelet.cli.status import Status
-from tubelet.frame import Frame
+from tubelet.errors import TubeletError
 from tubelet.media.outputs import Outputs
+from tubelet.media.preview import Preview
 from tubelet.media.reader import open_source
 from tubelet.media.source import DamagedVideoError, Source
 from tubelet.video import Run
 
 
-@dataclass
-class Tally:
-    frames: int = 0
-    keyframes: int = 0
-    ended: Counter[str] = field(default_factory=Counter)
-    labels: dict[int, str] = field(default_factory=dict)  # the latest label of each track still going
-
-    def add(self, frame: Frame) -> None:
-        self.frames += 1
-        self.keyframes += bool(frame.keyframe)
-        self.labels.update(zip(frame.ids.tolist(), frame.labels.tolist(), strict=True))
-        self.ended.update(
-            self.labels.pop(track) for track in frame.ended_ids.tolist() if track in self.labels
-        )
-
-    def tracks(self) -> str:
-        counts = self.ended + Counter(self.labels.values())
-        return ", ".join(f"{count} {label}" for label, count in counts.most_common()) or "none"
-
-
 def run_to_files(
-    name: str, start: Callable[[Source], Run], paths: Sequence[Path], inputs: Sequence[Path] = ()
+    args: argparse.Namespace, start: Callable[[Source], Run], inputs: Sequence[Path] = ()
 ) -> Status:
-    """The source and the outputs are checked before `start` loads any model."""
-    source, tally, damage = open_source(name), Tally(), None
-    with contextlib.ExitStack() as signals, Outputs(paths, source, inputs=inputs) as outputs:
+    """args: from `add_video_options`. The source and outputs are checked before `start` loads a model."""
+    counter = Counter(lines=_named(args.lines, "line"), zones=_named(args.zones, "zone"))
+    if args.events and not counter.shapes:
+        raise TubeletError("--events: there is nothing to count; add a --line or a --zone")
+    source = open_source(args.source, timeout=args.timeout, camera=args.camera)
+    for shape in counter.shapes:
+        shape.check_inside(source.width, source.height)
+    outputs = Outputs(
+        args.outputs, source, inputs=inputs, counter=counter, events=args.events, tracks=args.tracks
+    )
+    frames, keyframes, damage = 0, 0, None
+    with contextlib.ExitStack() as stack, outputs:
+        preview = stack.enter_context(contextlib.closing(Preview(source, counter))) if args.show else None
         run = start(source)
-        received = signals.enter_context(_stop_on_signal(run))  # stays while the outputs are finished
+        if preview:
+            preview.on_close(run.stop)
+        received = stack.enter_context(_stop_on_signal(run))  # stays while the outputs are finished
         began = time.perf_counter()
         with (
             contextlib.closing(run),
@@ -55,7 +48,9 @@ def run_to_files(
             try:
                 for frame in run:
                     outputs.write(frame)
-                    tally.add(frame)
+                    if preview:
+                        preview.write(frame)
+                    frames, keyframes = frames + 1, keyframes + bool(frame.keyframe)
                     bar.update()
             except DamagedVideoError as error:
                 damage = error
@@ -63,30 +58,44 @@ def run_to_files(
 
     backend = run.engine.backend
     print(
-        f"{tally.frames} frames, {tally.keyframes} keyframes, {tally.frames / seconds:.1f} frames a second "
-        f"({backend.name}, {backend.precision})\nTracks: {tally.tracks()}"
+        f"{frames} frames, {keyframes} keyframes, {frames / seconds:.1f} frames a second "
+        f"({backend.name}, {backend.precision})"
     )
-    for note in _notes(run, tally, whole=not received and not damage):
+    if source.live:
+        print(
+            f"Camera: {source.dropped} frames dropped, {source.gaps} gaps ({source.gap_seconds:.1f} s in all)"
+        )
+    print(f"Tracks: {describe(outputs.labels)}", *counter.summary(), sep="\n")
+    for note in _notes(run, frames, whole=not (received or damage or preview)):
         print(f"Note: {note}")
-    if not paths:
+    paths = [*args.outputs, *filter(None, (args.events, args.tracks))]
+    if not (paths or preview or counter.shapes):
         print("Nothing written: add -o tracks.jsonl or -o drawn.mp4")
-    elif tally.frames:
+    elif paths and frames:
         print("Wrote", ", ".join(map(repr, map(str, paths))))
     sys.stdout.flush()
     if damage:
         print(f"tubelet: {damage}", file=sys.stderr)
-    if received:
-        print(f"tubelet: interrupted after {tally.frames} frames", file=sys.stderr)
-    return Status.INTERRUPTED if received else Status.DAMAGED if damage else Status.DONE
+    if received and not source.live:  # a signal is how a camera's run is meant to end
+        print(f"tubelet: interrupted after {frames} frames", file=sys.stderr)
+        return Status.INTERRUPTED
+    return Status.DAMAGED if damage else Status.DONE
 
 
-def _notes(run: Run, tally: Tally, *, whole: bool) -> Iterator[str]:
+def _named(shapes: list[tuple[str, list[float]]], kind: str) -> dict[str, list[float]]:
+    named = {name or f"{kind} {number}": points for number, (name, points) in enumerate(shapes, 1)}
+    if len(named) < len(shapes):
+        raise TubeletError(f"--{kind}: two have the same name; give each its own")
+    return named
+
+
+def _notes(run: Run, frames: int, *, whole: bool) -> Iterator[str]:
     source, detections = run.source, run.detections
     if source.resized:
         yield f"{source.resized} frames of another size were scaled to {source.width}x{source.height}"
     if detections and detections.ranked:
         yield "the detections have scores outside 0 to 1, so they were rescaled by rank"
-    if detections and whole and detections.length > tally.frames:
+    if detections and whole and detections.length > frames:
         yield f"the detections go on for {detections.length} frames; are they from another video?"
 
 

@@ -5,7 +5,16 @@ import functools
 from pathlib import Path
 from typing import Any
 
-from tubelet.cli.options import add_engine_options, add_video_options, engine_options, positive_int
+from tubelet.cli.options import (
+    add_detector_options,
+    add_device_option,
+    add_engine_options,
+    add_video_options,
+    box,
+    detector_options,
+    engine_options,
+    positive_int,
+)
 
 
 def add_parser(subparsers: Any) -> None:
@@ -13,11 +22,21 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser("track", help=about, description=f"{about.capitalize()}.")
     add_video_options(parser)
     parser.add_argument(
-        "--mode", choices=["clip", "live"], help="clip (default) looks ahead; live uses only the past"
+        "--mode",
+        choices=["clip", "live"],
+        help="clip (default for files) looks ahead; live (for cameras) uses only the past",
     )
     parser.add_argument(
         "--every", metavar="N|auto", type=_every, default="auto", help="detect on frames 0, N, 2N..."
     )
+    parser.add_argument(
+        "--budget",
+        metavar="SHARE",
+        type=float,
+        default=1 / 8,
+        help="of the frames, for auto to detect on (default: 0.125)",
+    )
+    parser.add_argument("--roi", metavar="X0,Y0,X1,Y1", type=box, help="look only at this part of the frame")
     parser.add_argument(
         "--classes", metavar="A,B", type=_classes, action="extend", help="report only these, e.g. person,car"
     )
@@ -25,7 +44,9 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "--detections", metavar="FILE", type=Path, help="a MOT .txt or .jsonl file in place of the detector"
     )
+    add_detector_options(parser)
     add_engine_options(parser)
+    add_device_option(parser)
     parser.set_defaults(run=run)
 
 
@@ -40,9 +61,13 @@ def run(args: argparse.Namespace) -> int:
         classes=args.classes,
         min_score=args.min_score,
         detections=args.detections,
+        budget=args.budget,
+        roi=args.roi,
+        device=args.device,
+        **detector_options(args),
         **engine_options(args),
     )
-    return run_to_files(args.source, start, args.outputs, [args.detections] if args.detections else [])
+    return run_to_files(args, start, [path for path in (args.detections, args.labels) if path])
 
 
 def _every(text: str) -> int | str:

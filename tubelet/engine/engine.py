@@ -2,15 +2,25 @@
 
 import os
 from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+from numbers import Integral
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from tubelet.detectors.base import DetectorChoice
+from tubelet.detectors.names import Labels, read_labels
 from tubelet.engine.backends.base import Backend, BackendName, Precision
 from tubelet.engine.backends.select import open_backend
 from tubelet.engine.bundle import Bundle
-from tubelet.engine.inputs import DEFAULT_BUDGET, Mode, check_boxes, stream_options
-from tubelet.engine.stream import ClipStream, LiveStream, Stream, drive
+from tubelet.engine.finder import with_host_programs
+from tubelet.engine.inputs import DEFAULT_BUDGET, DetectorSetup, Mode, check_boxes, stream_options
+from tubelet.engine.manifest import OWN_DETECTOR
+from tubelet.engine.realtime import RealtimeStream
+from tubelet.engine.slots import lone_slots
+from tubelet.engine.stream import ClipStream, LiveStream, Stream
+from tubelet.engine.work import drive
 from tubelet.errors import TubeletError
 from tubelet.frame import Detections, Frame
 from tubelet.program import PixelFormat
@@ -27,15 +37,60 @@ class Engine:
         precision: Precision = "auto",
         threads: int | None = None,
         device: int = 0,
+        detector: DetectorChoice | None = None,
+        labels: Labels | None = None,
+        detector_size: int | None = None,
     ) -> None:
-        """bundle: a folder from `tubelet export`, or None for the shipped one; device: which GPU."""
-        self.bundle = Bundle.open(bundle)
-        self.labels = self.bundle.manifest.labels
+        """
+        Args:
+            bundle: a folder from `tubelet export`, or None for the shipped one.
+            device: which GPU.
+            detector: an ONNX file, a Hugging Face name or folder, or a callable that takes an RGB array.
+            labels: the class names of that detector, or of the detections that you give; a list or a file.
+            detector_size: the longer side of the detector's input, in pixels.
+        """
+        opened = Bundle.open(bundle)
+        self.bundle = replace(opened, manifest=with_host_programs(opened.manifest))
         self.backend = (
             backend
             if isinstance(backend, Backend)
             else open_backend(self.bundle, backend, precision, threads, device)
         )
+        self._setup = self._set_up(
+            detector, None if labels is None else read_labels(labels), detector_size, threads, device
+        )
+        self.labels = self._setup.labels or self.bundle.manifest.labels
+        self._worker = ThreadPoolExecutor(1, "tubelet-detector")  # its thread starts on first use
+
+    def _set_up(
+        self,
+        choice: DetectorChoice | None,
+        labels: tuple[str, ...] | None,
+        size: int | None,
+        threads: int | None,
+        device: int,
+    ) -> DetectorSetup:
+        manifest, detector = self.bundle.manifest, None
+        if choice is None and manifest.own_detector:
+            choice = self.bundle.folder / OWN_DETECTOR
+            labels, size = labels or manifest.own_detector.names, size or manifest.own_detector.size
+        if (choice is not None or labels or size) and manifest.preset != "fast":
+            raise TubeletError(
+                f"the {manifest.preset} preset has its own detector and classes; use the fast one"
+            )
+        largest = 4096 if choice is not None else manifest.detector.preprocessing.long_side
+        if size is not None and not (isinstance(size, Integral) and 64 <= size <= largest):
+            raise TubeletError(
+                f"detector size {size!r}: choose a whole number of pixels from 64 to {largest}"
+            )
+        if choice is not None:
+            from tubelet.detectors.opening import open_detector
+
+            gpu = None if self.backend.name == "cpu" else device
+            detector = open_detector(choice, labels, manifest.labels, size, threads, gpu)
+            labels, size = detector.labels, None
+        lone = () if labels in (None, manifest.labels) else tuple(lone_slots(manifest, self.backend))
+        return DetectorSetup(detector, labels, lone, size)
 
     def stream(
         self,
@@ -46,6 +101,8 @@ class Engine:
         classes: Sequence[str] | None = None,
         min_score: float | None = None,
         detector: bool = True,
+        roi: ArrayLike | None = None,
+        realtime: bool = False,
     ) -> Stream:
         """The state of one video.
 
@@ -56,9 +113,19 @@ class Engine:
             classes: the labels to report; all by default.
             min_score: the detector score needed to start a track. Weaker detections still continue one.
             detector: False if you give `push` the detections, so that none is loaded.
+            roi: corners of the part of each frame to look at. Boxes stay in pixels of the whole frame.
+            realtime: for a camera, in live mode. `push` never waits for the detector, whose result is
+                carried forward when it comes. So the results depend on timing.
         """
-        options = stream_options(self.bundle.manifest, mode, every, budget, classes, min_score, detector)
-        return (ClipStream if mode == "clip" else LiveStream)(self.bundle.manifest, self.backend, options)
+        manifest = self.bundle.manifest
+        options = stream_options(
+            manifest, mode, every, budget, classes, min_score, detector, roi, self._setup
+        )
+        if realtime and mode == "clip":
+            raise TubeletError("realtime: clip mode waits for the detector; choose live mode")
+        if realtime and detector:
+            return RealtimeStream(manifest, self.backend, options, self._worker)
+        return (ClipStream if mode == "clip" else LiveStream)(manifest, self.backend, options)
 
     def follow(self, boxes: ArrayLike) -> Stream:
         """A live stream that follows objects of any kind with no detector, under ids 1, 2, 3...

@@ -9,6 +9,7 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tubelet.detectors.base import Image, OwnDetector
 from tubelet.engine.manifest import Manifest
 from tubelet.errors import TubeletError
 from tubelet.frame import Detections
@@ -20,6 +21,7 @@ Mode = Literal["clip", "live"]
 DEFAULT_BUDGET = 1 / 8
 LONGEST_GAP = 100  # frames between keyframes; clip mode keeps them all in memory
 LARGEST_SIDE = 8192
+SMALLEST_REGION = 16
 NEVER = 1e30
 LAYOUTS = {
     "rgb": "(H, W, 3)",
@@ -27,6 +29,19 @@ LAYOUTS = {
     "grey": "(H, W)",
     "nv12": "(H * 3 / 2, W) with H and W even",
 }
+
+
+FFMPEG_FORMATS = {"bgr": "bgr24", "grey": "gray", "nv12": "nv12"}
+
+
+@dataclass(frozen=True)
+class DetectorSetup:
+    """Where an engine's detections differ from its bundle's."""
+
+    detector: OwnDetector | None = None
+    labels: tuple[str, ...] | None = None
+    lone_slots: tuple[int, ...] = ()  # for labels other than the bundle's: see `slots`
+    size: int | None = None  # the longer side of the input of the bundle's detector
 
 
 @dataclass(frozen=True)
@@ -37,6 +52,8 @@ class StreamOptions:
     wanted: tuple[bool, ...]  # for each class
     detector: bool
     anchors: Detections | None = None  # the boxes to follow
+    roi: tuple[int, ...] | None = None  # corners of the part of each frame that is tracked
+    setup: DetectorSetup = DetectorSetup()
 
     def following(self, boxes: NDArray[np.float32]) -> "StreamOptions":
         anchors = Detections(boxes, np.ones(len(boxes), np.float32), np.zeros(len(boxes), np.int64))
@@ -55,35 +72,43 @@ def stream_options(
     classes: Sequence[str] | None,
     min_score: float | None,
     detector: bool,
+    roi: ArrayLike | None = None,
+    setup: DetectorSetup | None = None,
 ) -> StreamOptions:
+    setup = setup or DetectorSetup()
+    known = setup.labels or manifest.labels
     if mode not in get_args(Mode):
         raise TubeletError(f"mode {mode!r}: unknown; choose clip or live")
     if f"{mode}.rgb" not in manifest.programs:
         raise TubeletError(
             f"the {manifest.preset} preset looks ahead, so it cannot run live; track in clip mode"
         )
-    if detector and "detect.rgb" not in manifest.programs:
+    if detector and not setup.detector and "detect.rgb" not in manifest.programs:
         raise TubeletError("the bundle has no detector of its own; give it detections")
+    if detector and not setup.detector and setup.lone_slots:
+        raise TubeletError("labels: they are not the default detector's; give a detector or detections too")
     longest = min(LONGEST_GAP, manifest.axes["frames"].most - 1)
     if every != "auto" and not (isinstance(every, Integral) and 1 <= int(every) <= longest):
         raise TubeletError(f"every {every!r}: choose auto or a whole number from 1 to {longest}")
     if not (isinstance(budget, Real) and 0.02 <= float(budget) <= 1):
         raise TubeletError(f"budget {budget!r}: choose a share of the frames from 0.02 to 1")
-    min_score = manifest.detector.min_score if min_score is None else min_score
+    min_score = (setup.detector or manifest.detector).min_score if min_score is None else min_score
     if not (isinstance(min_score, Real) and 0 <= float(min_score) <= 1):
         raise TubeletError(f"min_score {min_score!r}: choose a number from 0 to 1")
-    labels = [label.casefold() for label in manifest.labels]
+    labels = [label.casefold() for label in known]
     names = [classes] if isinstance(classes, str) else labels if classes is None else classes
     names = [str(name).strip().casefold() for name in names]
     for name in names or [""]:
         if name not in labels:
-            raise TubeletError(f"class {name!r}: unknown; choose from {', '.join(manifest.labels)}")
+            raise TubeletError(f"class {name!r}: unknown; choose from {', '.join(known)}")
     wanted = tuple(label in names for label in labels)
-    return StreamOptions(min_score, 0 if every == "auto" else int(every), budget, wanted, detector)
+    every = 0 if every == "auto" else int(every)
+    region = None if roi is None else tuple(round(side) for side in check_boxes(roi)[0].tolist())
+    return StreamOptions(min_score, every, budget, wanted, detector, None, region, setup)
 
 
-def check_image(image: Any, format: PixelFormat) -> NDArray[np.float32]:
-    """Returns (width, height, width, height)."""
+def check_image(image: Any, format: PixelFormat) -> tuple[int, int]:
+    """Returns its height and width."""
     if format not in LAYOUTS:
         raise TubeletError(f"format {format!r}: unknown; choose from {', '.join(LAYOUTS)}")
     if not hasattr(image, "shape") or not hasattr(image, "dtype"):
@@ -99,7 +124,41 @@ def check_image(image: Any, format: PixelFormat) -> NDArray[np.float32]:
         raise TubeletError(
             f"the frame is {width}x{height}; each side must be from 1 to {LARGEST_SIDE} pixels"
         )
-    return np.array([width, height, width, height], np.float32)
+    return height, width
+
+
+def crop(
+    image: Any, format: PixelFormat, roi: tuple[int, ...] | None
+) -> tuple[Any, PixelFormat, NDArray[np.float32], NDArray[np.float32]]:
+    """The region, its format, and its origin and size, each twice over so as to suit a box."""
+    height, width = frame_size(image.shape, format)
+    x0, y0, x1, y1 = np.clip(roi, 0, (width, height) * 2).tolist() if roi else (0, 0, width, height)
+    if roi:
+        if min(x1 - x0, y1 - y0) < SMALLEST_REGION:
+            raise TubeletError(
+                f"roi {','.join(map(str, roi))}: must cover {SMALLEST_REGION} pixels each way "
+                f"of the frame, which is {width}x{height}"
+            )
+        if format == "nv12":
+            image, format = as_rgb(image, format), "rgb"
+        image = image[y0:y1, x0:x1]
+    return image, format, np.array((x0, y0) * 2, np.float32), np.array((x1 - x0, y1 - y0) * 2, np.float32)
+
+
+def host_array(image: Any, use: str) -> NDArray[np.uint8]:
+    if not isinstance(image, np.ndarray):
+        raise TubeletError(f"the frame is {type(image).__name__}, but {use} needs a NumPy array; convert it")
+    return image
+
+
+def as_rgb(image: Any, format: PixelFormat) -> Image:
+    image = host_array(image, "a detector, size or region of your own")
+    if format == "rgb":
+        return image
+    import av
+
+    frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(image), FFMPEG_FORMATS[format])
+    return np.asarray(frame.to_ndarray(format="rgb24"), np.uint8)
 
 
 def _is_bytes(dtype: Any) -> bool:
@@ -138,11 +197,8 @@ def check_inside(boxes: NDArray[np.float32], width: float, height: float) -> Non
 
 
 def check_detections(given: Detections, classes: int) -> Detections:
-    boxes, scores, ids = (
-        np.array(given.boxes, np.float32),
-        np.array(given.scores, np.float32),
-        np.array(given.class_ids),
-    )
+    boxes, scores = (np.asarray(values).astype(np.float32) for values in (given.boxes, given.scores))
+    ids = np.asarray(given.class_ids)
     count = scores.size
     if (
         scores.shape != (count,)

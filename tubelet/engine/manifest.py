@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 DETECTOR_WEIGHTS = "detector.safetensors"
+OWN_DETECTOR = "detector.onnx"
 MAX_BYTES = 1 << 20
 MAX_DEPTH = 16
 MEND = "copy the bundle again, or write a new one with `tubelet export`"
@@ -42,6 +43,14 @@ class Detector:
     checksum: str  # SHA-256
     preprocessing: Preprocessing
     min_score: float = 0.9  # the default score needed to start a track
+
+
+@dataclass(frozen=True)
+class OwnDetectorSpec:
+    """A user's detector, which the Python host runs from detector.onnx in place of the `detect` programs."""
+
+    names: tuple[str, ...]  # by the model's class ids
+    size: int | None = None
 
 
 @dataclass(frozen=True)
@@ -75,6 +84,7 @@ class Manifest:
     axes: dict[str, Axis]
     state: tuple[TensorSpec, ...]
     checksums: dict[str, str]  # the SHA-256 of every other file, by name
+    own_detector: OwnDetectorSpec | None = None
 
     def write(self, path: Path) -> None:
         entries = {"format_version": FORMAT_VERSION, **asdict(self)}
@@ -88,7 +98,7 @@ class Manifest:
             if version > FORMAT_VERSION:
                 raise TubeletError(
                     f"{path}: format version {version} is newer than this Tubelet reads "
-                    f"({FORMAT_VERSION}); upgrade with `pip install -U tubelet`"
+                    f"({FORMAT_VERSION}); upgrade: pull the clone and run `pip install .`"
                 )
             _require(version == FORMAT_VERSION, f"there is no format version {version}")
             manifest: Manifest = build(Manifest, entries)
@@ -131,6 +141,7 @@ def _check_names(manifest: Manifest) -> None:
     _require(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", detector.name), "the detector's name is not owner/model")
     _require(re.fullmatch("[0-9a-f]{40}", detector.revision), "the detector's revision is not a commit")
     _require(0 <= detector.min_score <= 1, "the detector's min_score is not from 0 to 1")
+    _require(not manifest.own_detector or OWN_DETECTOR in manifest.checksums, f"{OWN_DETECTOR} is not listed")
 
 
 def _check_wiring(manifest: Manifest) -> None:

@@ -2,60 +2,24 @@
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Generator, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from tubelet.engine.backends.base import Backend
-from tubelet.engine.inputs import StreamOptions, check_detections, check_image, check_inside, check_time
+from tubelet.engine.finder import Finder
+from tubelet.engine.inputs import StreamOptions, check_detections, check_image, check_inside, check_time, crop
 from tubelet.engine.manifest import Manifest
+from tubelet.engine.work import Calls, Pushed, Tensors, Work, bucket, cut, drive
 from tubelet.errors import TubeletError
 from tubelet.frame import Detections, Frame
 from tubelet.program import PixelFormat
 
 ASSUMED_RATE = 30  # frames a second, where the caller gives no times
-
-Tensors = dict[str, Any]
-# Work yields each program that it needs run, with the tensors to run it on. Several streams then share calls.
-Calls = Generator[tuple[str, Tensors], None, None]
-Work = Generator[tuple[str, Tensors], None, list[Frame]]
+DETECTED = 2  # in the last column of `objects`; 0 is hidden and 1 propagated
 
 logger = logging.getLogger(__name__)
-
-
-def drive(backend: Backend, works: Sequence[Work]) -> list[list[Frame]]:
-    """Run each work to its end, batching the calls that they make at the same turn."""
-    finished: list[list[Frame]] = [[] for _ in works]
-    running = list(range(len(works)))
-    while running:
-        calls: dict[str, dict[int, Tensors]] = {}
-        for i in running:
-            try:
-                program, tensors = next(works[i])
-                calls.setdefault(program, {})[i] = tensors
-            except StopIteration as end:
-                finished[i] = end.value
-        for program, requests in calls.items():
-            for tensors, answer in zip(
-                requests.values(), backend.run(program, list(requests.values())), strict=True
-            ):
-                tensors.update(answer)
-        running = [i for requests in calls.values() for i in requests]
-    return finished
-
-
-@dataclass
-class _Pushed:
-    index: int
-    time: float
-    image: Any
-    format: PixelFormat
-    scale: NDArray[np.float32]  # from a box between 0 and 1 to pixels
-    detections: Detections | None
-    keyframe: bool = False
 
 
 class Stream(ABC):
@@ -66,14 +30,14 @@ class Stream(ABC):
 
     def __init__(self, manifest: Manifest, backend: Backend, options: StreamOptions) -> None:
         self.backend, self._manifest, self._options = backend, manifest, options
-        self._labels = np.array([*manifest.labels, "object"])
+        self._labels = np.array([*(options.setup.labels or manifest.labels), "object"])
         self._columns = [spec.name for spec in manifest.state if "rows" in spec.shape]
         self._capacity = manifest.axes["rows"].most
         if options.anchors is not None and len(options.anchors.boxes) > self._capacity:
             raise TubeletError(f"boxes: too many; a stream follows at most {self._capacity}")
-        for program in (f"{self.mode}.rgb", *self._programs, *["detect.rgb"] * options.detector):
-            backend.load(program)
         self.reset()
+        for program in (f"{self.mode}.rgb", *self._programs, *self._finder.programs):
+            backend.load(program)
 
     def __enter__(self) -> "Stream":
         return self
@@ -83,16 +47,21 @@ class Stream(ABC):
 
     def reset(self) -> None:
         """Forget everything, frames not yet given out too. Ids and frame numbers start again."""
+        self._clear()
+        self._count, self._start, self._time = 0, 0.0, -np.inf
+        self._shown: set[int] = set()
+        self._warned = False
+
+    def _clear(self) -> None:
+        """Forget the tracks."""
         sizes: dict[int | str, int] = {"batch": 1, "rows": self.backend.row_step}
-        self._tensors: Tensors = self._options.tensors()
+        self._finder = Finder(self._manifest, self.backend, self._options)
+        self._tensors: Tensors = self._finder.tensors()
+        self._tensors["alive"] = frozenset()  # the ids in the table
         for spec in self._manifest.state:
             self._tensors[spec.name] = np.zeros(
                 [int(sizes.get(size, size)) for size in spec.shape], spec.dtype
             )
-        self._count, self._start, self._time = 0, 0.0, -np.inf
-        self._shown: set[int] = set()
-        self._alive: set[int] = set()
-        self._warned = False
 
     def push(
         self,
@@ -117,11 +86,21 @@ class Stream(ABC):
         self.reset()
         return frames
 
+    def interrupt(self) -> list[Frame]:
+        """After a long gap: return the frames still held and end every track. Ids and frame numbers go on."""
+        if self._options.anchors is not None:  # nothing could start its tracks again
+            return []
+        frames, last_id = drive(self.backend, [self._finish()])[0], self._tensors["last_id"]
+        self._clear()
+        self._tensors["last_id"] = last_id
+        return frames
+
     def prepare(
         self, image: Any, format: PixelFormat, time: float | None, detections: Detections | None
     ) -> Work:
         """The work of one `push`, for `drive`. Bad input raises here, and leaves the stream as it was."""
-        scale = check_image(image, format)
+        whole = check_image(image, format)
+        view, format, origin, scale = crop(image, format, self._options.roi)
         if time is None:
             time = self._time + 1 / ASSUMED_RATE if self._count else 0.0
         check_time(time, self._time)
@@ -130,19 +109,21 @@ class Stream(ABC):
             if not self._count:
                 check_inside(detections.boxes, *scale[:2].tolist())
         elif detections is not None:
-            detections = check_detections(detections, len(self._manifest.labels))
+            detections = check_detections(detections, len(self._finder.labels))
         elif not self._options.detector:
             raise TubeletError(
                 "this stream has no detector; give push() detections, empty ones if there are none"
             )
-        return self._push(_Pushed(self._count, float(time), image, format, scale, detections))
+        return self._push(
+            Pushed(self._count, float(time), image, whole, view, format, origin, scale, detections)
+        )
 
-    def _push(self, pushed: _Pushed) -> Work:
+    def _push(self, pushed: Pushed) -> Work:
         if not self._count:
             self._start = self._time = pushed.time
         tensors = self._tensors
         tensors["image"], tensors["elapsed"] = (
-            pushed.image,
+            pushed.view,
             np.array([[pushed.time - self._time]], np.float32),
         )
         self._count, self._time = self._count + 1, pushed.time
@@ -151,68 +132,45 @@ class Stream(ABC):
         return (yield from self._answer(pushed))
 
     @abstractmethod
-    def _answer(self, pushed: _Pushed) -> Work:
+    def _answer(self, pushed: Pushed) -> Work:
         """What follows once the tracks have been carried to the frame."""
 
     @abstractmethod
     def _finish(self) -> Work: ...
 
-    def _detect(self, pushed: _Pushed) -> Calls:
-        tensors, given = self._tensors, pushed.detections
-        if given is None:
-            tensors["image"] = pushed.image
-            yield f"detect.{pushed.format}", tensors
-        else:
-            best = np.argsort(-given.scores, kind="stable")[: self._manifest.axes["found"].most]
-            columns = {
-                "found_boxes": given.boxes / pushed.scale,
-                "scores": given.scores,
-                "classes": given.class_ids,
-            }
-            for name, values in columns.items():
-                tensors[name] = np.zeros((1, self._bucket(len(best)), *values.shape[1:]), values.dtype)
-                tensors[name][0, : len(best)] = values[best]
-            yield ("select" if self._options.anchors is None else "accept"), tensors
-        self._cut(("found_boxes", "scores", "classes"), self._bucket(int(tensors["count"][0, 0])))
-
-    def _compact(self, *more: str) -> None:
+    def _compact(self, tensors: Tensors, *more: str) -> None:
         """After association, drop the rows that are not in use."""
-        count = int(self._tensors["count"][0, 0])
+        count = int(tensors["count"][0, 0])
         if count > self._capacity and not self._warned:
             self._warned = True
             logger.warning("more than %d tracks at once, so the weakest are left out", self._capacity)
         count = min(count, self._capacity)
-        self._cut((*self._columns, *more), self._bucket(count))
-        self._alive = set(self._tensors["ids"][0, :count].tolist())
+        cut(tensors, (*self._columns, *more), bucket(count, self.backend))
+        tensors["alive"] = frozenset(tensors["ids"][0, :count].tolist())
 
-    def _bucket(self, count: int) -> int:
-        step = self.backend.row_step
-        return -(-max(count, 1) // step) * step
-
-    def _cut(self, names: Sequence[str], rows: int) -> None:
-        for name in names:
-            self._tensors[name] = self._tensors[name][:, :rows]
-
-    def _frame(self, pushed: _Pushed, position: int, last: bool = False) -> Frame:
+    def _frame(self, pushed: Pushed, position: int, last: bool = False) -> Frame:
         objects, ids = self._tensors["objects"][0, :, position], self._tensors["ids"][0]
         rows = np.flatnonzero(objects[:, 6])
         rows = rows[ids[rows].argsort()]
         objects, ids = objects[rows], ids[rows]
-        classes = objects[:, 5].astype(np.int64) if self._options.anchors is None else np.full_like(ids, -1)
+        slots = objects[:, 5].astype(np.int64)
+        classes = self._finder.class_ids[slots] if self._options.anchors is None else np.full_like(ids, -1)
         self._shown.update(ids.tolist())
-        ended = self._shown - (set() if last else self._alive)
+        ended = self._shown - (set() if last else self._tensors["alive"])
         self._shown -= ended
         return Frame(
             pushed.index,
             pushed.time - self._start,
             pushed.keyframe,
             pushed.image,
-            objects[:, :4] * pushed.scale,
+            objects[:, :4] * pushed.scale + pushed.origin,
             ids,
             classes,
             self._labels[classes],
             objects[:, 4],
             np.array(sorted(ended), np.int64),
+            objects[:, 6] == DETECTED,
+            pushed.whole[::-1],
         )
 
 
@@ -220,12 +178,15 @@ class LiveStream(Stream):
     mode = "live"
     _programs = ("associate.live",)
 
-    def _answer(self, pushed: _Pushed) -> Work:
+    def _answer(self, pushed: Pushed) -> Work:
         if pushed.keyframe:
-            yield from self._detect(pushed)
-            yield "associate.live", self._tensors
-            self._compact("objects")
+            yield from self._associate(self._tensors, pushed, self._finder)
         return [self._frame(pushed, 0)]
+
+    def _associate(self, tensors: Tensors, pushed: Pushed, finder: Finder) -> Calls:
+        yield from finder.find(tensors, pushed)
+        yield "associate.live", tensors
+        self._compact(tensors, "objects")
 
     def _finish(self) -> Work:
         yield from ()
@@ -236,15 +197,14 @@ class ClipStream(Stream):
     mode = "clip"
     _programs = ("seed", "retrace", "associate.clip", "finish")
 
-    def reset(self) -> None:
-        super().reset()
-        self._held: list[_Pushed] = []
+    def _clear(self) -> None:
+        super()._clear()
+        self._held: list[Pushed] = []
         self._trails: list[NDArray[np.float32]] = []  # the window, in pieces
         self._features: list[Any] = []  # from the last keyframe on
 
-    def _answer(self, pushed: _Pushed) -> Work:
-        if isinstance(pushed.image, np.ndarray) and pushed.image.flags.writeable:
-            pushed.image = pushed.image.copy()  # it is given back later, and the caller may reuse its buffer
+    def _answer(self, pushed: Pushed) -> Work:
+        pushed = pushed.kept()
         self._held.append(pushed)
         self._trails.append(self._tensors["trail"])
         self._features.append(self._tensors["features"])
@@ -264,10 +224,10 @@ class ClipStream(Stream):
         positions = range(-len(self._held), 0)
         return [self._frame(held, at, last=at == -1) for at, held in zip(positions, self._held, strict=True)]
 
-    def _close_gap(self, pushed: _Pushed) -> Calls:
+    def _close_gap(self, pushed: Pushed) -> Calls:
         """Trace the keyframe's detections back to the last keyframe, and associate whole tubelets."""
         tensors = self._tensors
-        yield from self._detect(pushed)
+        yield from self._finder.find(tensors, pushed)
         yield "seed", tensors
         back = {
             name: tensors[name.replace("traced", "found")]
@@ -282,5 +242,5 @@ class ClipStream(Stream):
         del self._features[:-1]
         tensors["backward"], tensors["window"] = backward, np.concatenate(self._trails, 2)
         yield "associate.clip", tensors
-        self._compact("window")
+        self._compact(tensors, "window")
         yield "finish", tensors

@@ -19,7 +19,10 @@ class DetectionFile:
         self._class_ids = {label.casefold(): index for index, label in enumerate(labels)}
         for label in np.unique(rows.labels).tolist():
             if label.casefold() not in self._class_ids:
-                raise TubeletError(f"{path}: unknown class {label!r}; the classes are {', '.join(labels)}")
+                raise TubeletError(
+                    f"{path}: unknown class {label!r}; the classes are {', '.join(labels)}; "
+                    "--labels FILE gives others"
+                )
         self.path = path
         self.length = int(rows.frames.max(initial=-1)) + 1
         self.ranked = bool(((rows.scores < 0) | (rows.scores > 1)).any())

@@ -1,6 +1,6 @@
 """Turns decoded frames into the picture that a player shows."""
 
-from fractions import Fraction
+from typing import SupportsFloat
 
 import av
 import numpy as np
@@ -23,9 +23,9 @@ TURNS = {
 class Display:
     """Upright RGB with square pixels, at the size and orientation of a video's first frame."""
 
-    def __init__(self, first: av.VideoFrame, pixel_aspect: Fraction | None) -> None:
+    def __init__(self, first: av.VideoFrame, pixel_aspect: SupportsFloat | None) -> None:
         self.coded_size = first.width, first.height
-        self.size = max(1, round(first.width * (pixel_aspect or 1))), first.height  # before turning
+        self.size = max(1, round(first.width * float(pixel_aspect or 1))), first.height  # before turning
         self._turn = _turn(first)
         self._reformatter = VideoReformatter()
 

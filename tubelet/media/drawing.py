@@ -1,4 +1,4 @@
-"""Draws boxes, labels and trails on frames."""
+"""Draws boxes, labels, trails and counts on frames."""
 
 import colorsys
 import functools
@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
+from tubelet.answers.counting import Counter
 from tubelet.frame import Frame
 
 TRAIL_SECONDS = 1.5
+WHITE = 255, 255, 255
 GOLDEN_RATIO = 0.618033988749895
 
 
@@ -23,7 +25,9 @@ def colour_of(track: int) -> tuple[int, int, int]:
 class Painter:
     """Remembers the trails, so give it the frames of one video in order."""
 
-    def __init__(self, width: int, height: int) -> None:
+    def __init__(self, width: int, height: int, counter: Counter | None = None) -> None:
+        """counter: its lines and zones are drawn, with its counts as they stand."""
+        self._counter = counter or Counter()
         scale = (width * height) ** 0.5
         self._line = max(2, round(scale / 450))
         self._font = ImageFont.load_default(max(11, round(scale / 60)))
@@ -36,11 +40,18 @@ class Painter:
         self._extend_trails(frame)
         image = Image.fromarray(frame.image)
         draw = ImageDraw.Draw(image)
+        for shape in self._counter.shapes:
+            draw.line([*shape.points.ravel().tolist(), *shape.points[0].tolist()], WHITE, self._line)
         for track, _, box in objects:
             draw.line([point[1:] for point in self._trails[track]], colour_of(track), self._line)
             draw.rectangle(box, outline=colour_of(track), width=self._line)
-        for track, label, (x0, y0, _, _) in objects:
-            tag = self._tag(track, label)
+        tags = [(f"{label} {track}", colour_of(track), box[:2]) for track, label, box in objects]
+        tags += [
+            (self._counter.caption(s), WHITE, min(s.points.tolist(), key=lambda p: p[1]))
+            for s in self._counter.shapes
+        ]
+        for text, colour, (x0, y0) in tags:
+            tag = self._tag(text, colour)
             left, top = min(int(x0), image.width - tag.width), int(y0) - tag.height
             image.paste(tag, (max(left, 0), max(top, 0)))
         return np.asarray(image)
@@ -54,9 +65,8 @@ class Painter:
             if not trail:
                 del self._trails[track]
 
-    def _render_tag(self, track: int, label: str) -> Image.Image:
-        text = f"{label} {track}"
+    def _render_tag(self, text: str, colour: tuple[int, int, int]) -> Image.Image:
         width, height = self._font.getlength(text), self._font.getbbox("Ag")[3]
-        tag = Image.new("RGB", (round(width) + 2 * self._line, round(height) + 2), colour_of(track))
+        tag = Image.new("RGB", (round(width) + 2 * self._line, round(height) + 2), colour)
         ImageDraw.Draw(tag).text((self._line, 0), text, "black", self._font)
         return tag

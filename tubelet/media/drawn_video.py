@@ -7,6 +7,7 @@ import av
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
+from tubelet.answers.counting import Counter
 from tubelet.frame import Frame
 from tubelet.media.drawing import Painter
 from tubelet.media.source import Source
@@ -15,8 +16,8 @@ TIME_BASE = Fraction(1, 90_000)
 
 
 class DrawnVideoWriter:
-    def __init__(self, path: Path, source: Source) -> None:
-        self._painter = Painter(source.width, source.height)
+    def __init__(self, path: Path, source: Source, counter: Counter | None = None) -> None:
+        self._painter = Painter(source.width, source.height, counter)
         self._reformatter = VideoReformatter()
         self._padding = (0, source.height % 2), (0, source.width % 2), (0, 0)  # 4:2:0 needs even sides
         self._pts = -1

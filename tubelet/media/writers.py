@@ -5,9 +5,12 @@ import json
 import shutil
 import tempfile
 from collections.abc import Iterator
+from dataclasses import asdict, fields
+from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Protocol
 
+from tubelet.answers.tables import COLUMNS
 from tubelet.frame import Frame
 from tubelet.media.source import Source
 
@@ -21,7 +24,8 @@ class Writer(Protocol):
 
 class _TextWriter:
     def __init__(self, path: Path, source: Source) -> None:
-        self._file = path.open("w", encoding="utf-8", newline="")
+        # A camera's files are read while they grow, so each line is flushed.
+        self._file = path.open("w", buffering=1 if source.live else -1, encoding="utf-8", newline="")
 
     def close(self) -> None:
         self._file.close()
@@ -29,12 +33,7 @@ class _TextWriter:
 
 class JsonLinesWriter(_TextWriter):
     def write(self, frame: Frame) -> None:
-        objects = [
-            {"id": track, "label": label, "score": score, "box": box}
-            for track, label, score, box in _objects(frame)
-        ]
-        record = {"frame": int(frame.index), "time": _time(frame), "keyframe": bool(frame.keyframe)}
-        self._file.write(_json({**record, "objects": objects}) + "\n")
+        self._file.write(json_line(frame))
 
 
 class MotWriter(_TextWriter):
@@ -48,13 +47,38 @@ class CsvWriter(_TextWriter):
     def __init__(self, path: Path, source: Source) -> None:
         super().__init__(path, source)
         self._rows = csv.writer(self._file)
-        self._rows.writerow(["frame", "time", "keyframe", "id", "label", "score", "x0", "y0", "x1", "y1"])
+        self._rows.writerow([*COLUMNS, *["wall_time"] * source.live])
 
     def write(self, frame: Frame) -> None:
-        for track, label, score, box in _objects(frame):
-            # A spreadsheet would run these as formulas.
-            text = f"'{label}" if label.lstrip().startswith(("=", "+", "-", "@")) else label
-            self._rows.writerow([frame.index, _time(frame), int(frame.keyframe), track, text, score, *box])
+        when = [frame.index, _time(frame), int(frame.keyframe)]
+        clock = [] if frame.wall_time is None else [_date(frame.wall_time)]
+        for (track, label, score, box), detected in zip(_objects(frame), frame.detected, strict=True):
+            self._rows.writerow([*when, track, _as_text(label), score, *box, int(detected), *clock])
+
+
+class RecordWriter(_TextWriter):
+    """Dataclasses of one kind, such as events or tracks, as CSV or as JSON lines."""
+
+    def __init__(self, path: Path, source: Source, kind: Any, as_csv: bool) -> None:
+        super().__init__(path, source)
+        self._names = [each.name for each in fields(kind) if source.live or "wall_time" not in each.name]
+        self._rows = csv.writer(self._file) if as_csv else None
+        if self._rows:
+            self._rows.writerow(self._names)
+
+    def write(self, record: Any) -> None:
+        values = {name: value for name, value in asdict(record).items() if name in self._names}
+        for name, value in values.items():
+            if isinstance(value, float):
+                values[name] = (
+                    _date(value) if "wall_time" in name else round(value, 4 if name == "score" else 6)
+                )
+        if self._rows:
+            self._rows.writerow(
+                [_as_text(value) if isinstance(value, str) else value for value in values.values()]
+            )
+        else:
+            self._file.write(_json(values) + "\n")
 
 
 class CocoWriter(_TextWriter):
@@ -101,6 +125,31 @@ class CocoWriter(_TextWriter):
             shutil.copyfileobj(self._images, self._file)
             categories = [{"id": number, "name": name} for number, name in sorted(self._categories.items())]
             self._file.write(f'\n],"categories":{_json(categories)}}}\n')
+
+
+def json_line(frame: Frame) -> str:
+    """A frame's line of a .jsonl file, with its line end."""
+    record: dict[str, Any] = {
+        "frame": int(frame.index),
+        "time": _time(frame),
+        "keyframe": bool(frame.keyframe),
+    }
+    if frame.wall_time is not None:
+        record |= {"wall_time": _date(frame.wall_time), "dropped": frame.dropped, "gap": round(frame.gap, 3)}
+    record["objects"] = [
+        {"id": track, "label": label, "score": score, "box": box, "detected": detected}
+        for (track, label, score, box), detected in zip(_objects(frame), frame.detected.tolist(), strict=True)
+    ]
+    return _json(record) + "\n"
+
+
+def _as_text(cell: str) -> str:
+    """A spreadsheet would run these as formulas."""
+    return f"'{cell}" if cell.lstrip().startswith(("=", "+", "-", "@")) else cell
+
+
+def _date(wall_time: float) -> str:
+    return datetime.fromtimestamp(wall_time, timezone.utc).isoformat(timespec="milliseconds")
 
 
 def _objects(frame: Frame) -> Iterator[tuple[int, str, float, list[float]]]:

@@ -1,6 +1,7 @@
 """A bundle's stages as PyTorch modules."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 from torch import nn
 
@@ -31,7 +32,8 @@ def pipeline_of(bundle: Bundle) -> Pipeline:
             f"{bundle.folder}: no modules for preset {bundle.manifest.preset!r}; choose another back end"
         )
     networks = fast.load_networks(bundle.weights)
-    return fast.pipeline(networks.settings, networks, _Deferred(lambda: load_detr(bundle.detector_weights)))
+    built = fast.pipeline(networks.settings, networks, _Deferred(lambda: load_detr(bundle.detector_weights)))
+    return replace(built, programs={**bundle.manifest.programs, **built.programs})  # with the host's own
 
 
 def specs_of(pipeline: Pipeline) -> dict[str, StageSpec]:

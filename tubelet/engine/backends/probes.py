@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 
 OLDEST_TENSORRT = (10, 3)
 # The two packages share their files, and the one that is installed last wins.
-CUDA_RECIPE = 'pip install "tubelet[cuda]" && pip install --force-reinstall --no-deps onnxruntime-gpu'
+CUDA_RECIPE = 'pip install ".[cuda]" && pip install --force-reinstall --no-deps onnxruntime-gpu'
 
 
 def _driver() -> Any:
@@ -56,7 +56,7 @@ def require_module(name: str, mend: str) -> ModuleType:
 
 
 def require_tensorrt() -> ModuleType:
-    mend = 'pip install "tubelet[tensorrt]"'
+    mend = 'pip install ".[tensorrt]"'
     tensorrt = require_module("tensorrt", mend)
     if tuple(map(int, tensorrt.__version__.split(".")[:2])) < OLDEST_TENSORRT:
         raise TubeletError(f"TensorRT {tensorrt.__version__} is older than 10.3; run: {mend}")
@@ -71,7 +71,7 @@ def require_onnxruntime_gpu() -> None:
 
 
 def require_torch(on_gpu: bool) -> None:
-    mend = 'pip install "tubelet[torch]"'
+    mend = 'pip install ".[torch]"'
     torch = require_module("torch", mend)
     require_module("safetensors", mend)
     if on_gpu and not torch.cuda.is_available():

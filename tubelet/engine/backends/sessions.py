@@ -20,7 +20,11 @@ def usable_cores() -> int:
 
 
 def open_session(
-    graph: Path, providers: Sequence[Any] = CPU, threads: int = 1, settings: Mapping[str, str] | None = None
+    graph: Path,
+    providers: Sequence[Any] = CPU,
+    threads: int = 1,
+    settings: Mapping[str, str] | None = None,
+    mend: str = MEND,
 ) -> onnxruntime.InferenceSession:
     """A session that never falls back to another provider while it runs.
 
@@ -37,7 +41,7 @@ def open_session(
         return _open(graph, options, providers)
     except Exception as error:  # ONNX Runtime's errors have no narrower base
         cause = " ".join(str(error).split())
-        raise TubeletError(f"{graph}: ONNX Runtime cannot load it ({cause}); {MEND}") from None
+        raise TubeletError(f"{graph}: ONNX Runtime cannot load it ({cause}); {mend}") from None
 
 
 def _open(graph: Path, options: Any, providers: Sequence[Any]) -> onnxruntime.InferenceSession:

@@ -1,0 +1,132 @@
+"""Callables, other classes, regions and sizes."""
+
+import numpy as np
+import pytest
+import supervision
+
+from tests.cpp.recording import STREET, decode
+from tests.engine.scenes import Scene, play
+from tubelet import Detections, Engine, TubeletError
+from tubelet.evaluation.overlap import iou
+
+SCENE = Scene()
+MANY = [f"kind {number}" for number in range(300)]
+
+
+def engine_with(detector, **options):
+    return Engine(backend="cpu", threads=1, detector=detector, **options)
+
+
+@pytest.mark.parametrize("mode", ["live", "clip"])
+def test_a_callable_sees_the_keyframes_and_no_others(mode):
+    seen = []
+    engine = engine_with(lambda image: seen.append(image[0, 0, 1]) or SCENE.detect(image))
+    frames = play(engine.stream(mode=mode, every=4), SCENE, 9, given=False)
+    assert seen == [frame.index for frame in frames if frame.keyframe] == [0, 4, 8]
+    assert [frame.detected.tolist() for frame in frames] == [[frame.keyframe] * 3 for frame in frames]
+
+
+@pytest.mark.parametrize("format", ["bgr", "grey", "nv12"])
+def test_a_callable_gets_rgb_whatever_is_pushed(format):
+    seen = []
+    stream = engine_with(lambda image: seen.append(image) or ([], [], [])).stream(roi=[100, 50, 300, 151])
+    stream.push(decode(STREET, 1, format)[0], format=format)
+    expected = decode(STREET, 1, "grey" if format == "grey" else "rgb")[0][50:151, 100:300].astype(int)
+    assert seen[0].shape == (101, 200, 3)
+    assert abs(seen[0] - np.atleast_3d(expected)).mean() < 3
+
+
+def test_supervision_goes_in_by_class_name_and_comes_out_with_ids():
+    def detect(image):
+        names = {"class_name": np.array(["Dog", "car", "person"])}
+        return supervision.Detections(SCENE.detect(image).boxes, confidence=np.full(3, 0.6), data=names)
+
+    out = play(engine_with(detect).stream(), SCENE, 1, given=False)[0].to_supervision()
+    assert (out["class_name"].tolist(), out.tracker_id.tolist()) == (["dog", "car", "person"], [1, 2, 3])
+    assert np.allclose(Detections.from_supervision(out).boxes, SCENE.boxes(0), atol=0.01)
+    assert supervision.BoxAnnotator().annotate(SCENE.image(0), out).tolist() != SCENE.image(0).tolist()
+    with pytest.raises(TubeletError, match="give the detector's class names"):
+        play(engine_with(detect, labels=["fish"]).stream(), SCENE, 1, given=False)
+
+
+@pytest.mark.parametrize(("min_score", "count"), [(None, 2), (0.25, 3), (0.7, 1)])
+def test_min_score_is_on_the_detectors_scale_and_weaker_scores_continue_a_track(min_score, count):
+    def detect(image):
+        index = image[0, 0, 1]
+        return SCENE.detections(index, np.array([0.8, 0.5, 0.3]) * (0.7 if index > 1 else 1))
+
+    last = play(engine_with(detect).stream(every=1, min_score=min_score), SCENE, 6, given=False)[-1]
+    assert last.ids.tolist() == [1, 2, 3][:count]
+
+
+def test_more_classes_than_the_bundle_votes_among():
+    """Forty a frame, of which the first stays and the others are always new."""
+    scene = Scene(count=40, columns=8)
+    stream = engine_with(None, labels=MANY).stream(every=1, detector=False)
+    for index in range(5):
+        class_ids = np.concatenate([[299], 39 * index + np.arange(39)])
+        (frame,) = stream.push(
+            scene.image(0), time=5 * index, detections=scene.detections(0, 0.99, class_ids)
+        )
+        cells = iou(frame.boxes[frame.detected], scene.boxes(0)).argmax(1)
+        assert len(cells) == 40
+        assert frame.labels[frame.detected].tolist() == [MANY[number] for number in class_ids[cells]]
+        assert (frame.ids[0], frame.class_ids[0]) == (1, 299)
+
+
+@pytest.mark.parametrize(("later", "same"), [("Truck", True), ("eel", False)])
+def test_only_look_alikes_share_a_track_whatever_their_ids(later, same):
+    labels = ["eel", "Truck", "fish", "car"]
+    stream = engine_with(None, labels=labels).stream(every=1, detector=False)
+    for index, label in enumerate(["car"] * 2 + [later] * 5):
+        (frame,) = stream.push(
+            SCENE.image(index), detections=SCENE.detections(index, 0.99, labels.index(label))
+        )
+    assert (frame.ids.tolist(), set(frame.labels)) == ([1, 2, 3] if same else [4, 5, 6], {later})
+
+
+def test_classes_filter_by_the_detectors_names():
+    engine = engine_with(lambda image: SCENE.detections(0, 0.9, [0, 1, 2]), labels=["eel", "fish", "car"])
+    for name in engine.labels:
+        assert play(engine.stream(classes=[name]), SCENE, 1, given=False)[0].labels.tolist() == [name]
+    with pytest.raises(TubeletError, match="choose from eel, fish, car"):
+        engine.stream(classes=["person"])
+
+
+def test_a_region_leaves_out_the_rest_and_keeps_the_frames_pixels():
+    stream = engine_with(None).stream(mode="clip", every=2, detector=False, roi=[80, 0, 999, 80])
+    last = play(stream, SCENE, 4)[-1]
+    assert np.allclose(last.boxes, SCENE.boxes(3)[1:], atol=2)
+    assert (last.size, last.image.tolist()) == ((240, 80), SCENE.image(3).tolist())
+
+
+def test_the_default_detector_gets_fewer_pixels_and_finds_the_same_objects(monkeypatch):
+    engine, shapes, (image,) = engine_with(None, detector_size=512), [], decode(STREET, 1)
+    run = engine.backend.run
+
+    def spy(program, requests):
+        shapes.extend(r["detector_pixels"].shape[2:] for r in requests if program.startswith("detect"))
+        return run(program, requests)
+
+    monkeypatch.setattr(engine.backend, "run", spy)
+    height, width = image.shape[:2]
+    whole, half = (engine.stream(roi=roi).push(image)[0] for roi in (None, [width // 2, 0, width, height]))
+    assert shapes == [(round(512 * height / width), side) for side in (512, 256)]
+    assert len(half)
+    assert half.boxes[:, 0].min() >= width // 2
+    assert iou(half.boxes, whole.boxes).max() > 0.7
+
+
+@pytest.mark.parametrize(
+    ("options", "stream", "message"),
+    [
+        ({"detector_size": 2000}, {}, "from 64 to 1333"),
+        ({"labels": ["eel"]}, {}, "give a detector or detections too"),
+        ({"detector": print, "detector_size": 320}, {}, "sizes its own input"),
+        ({"detector": SCENE.detect}, {"roi": [230, 0, 400, 80]}, "must cover 16 pixels .* 240x80"),
+        ({"detector": lambda image: ([[0, 0, 9, 9]], [0.9], [80])}, {}, "class_ids from 0 to 79"),
+    ],
+)
+def test_refusals(options, stream, message):
+    with pytest.raises(TubeletError, match=message):
+        Engine(backend="cpu", **options).stream(**stream).push(SCENE.image(0))

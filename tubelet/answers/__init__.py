@@ -1,0 +1,1 @@
+"""What people ask of tracks: counts, times and tables."""

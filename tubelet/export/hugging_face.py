@@ -1,0 +1,117 @@
+"""Converts a Hugging Face detector to ONNX, with its preprocessing, score function and labels."""
+
+import io
+import json
+import logging
+import os
+import warnings
+from dataclasses import asdict, replace
+from typing import Any
+
+from tubelet.detectors.canvas import Canvas
+from tubelet.detectors.layouts import CONVERTED, Converted
+from tubelet.errors import TubeletError
+
+os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+os.environ.setdefault(
+    "DISABLE_SAFETENSORS_CONVERSION", "1"
+)  # or a load could ask the Hub to open a pull request
+
+try:
+    import onnx
+    import torch
+    import transformers
+except ImportError as error:
+    raise TubeletError(
+        f"a Hugging Face detector needs {error.name} for its first run; "
+        'in a clone of Tubelet, run: pip install ".[hf]"'
+    ) from None
+
+SOFTMAX_FAMILIES = ("detr",)
+FAMILIES = (*SOFTMAX_FAMILIES, "rt_detr", "rt_detr_v2", "d_fine")
+STRIDE, OPSET = 32, 18
+
+logger = logging.getLogger(__name__)
+
+
+class _Raw(torch.nn.Module):
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixels: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        found = self.model(pixel_values=pixels)
+        return found.logits, found.pred_boxes
+
+
+def convert(name: str, size: int | None = None) -> bytes:
+    """name: on the Hub, or a folder; size: the input's longer side, in place of the model's own."""
+    config = _load(transformers.AutoConfig, name)
+    if config.model_type not in FAMILIES:
+        raise TubeletError(
+            f"{name}: is a {config.model_type} model; give one of {', '.join(FAMILIES)}, "
+            "or wrap it in a callable in Python"
+        )
+    logger.warning("%s: converting it to ONNX, which is done once", name)
+    softmax = config.model_type in SOFTMAX_FAMILIES
+    canvas = _canvas(_load(transformers.AutoImageProcessor, name), softmax, size)
+    config.anchor_image_size = config.eval_size = None  # or anchors are made for the size it was trained at
+    options = {
+        "config": config,
+        "attn_implementation": "eager",
+        "dtype": torch.float32,
+        "use_safetensors": True,
+    }
+    model = _load(transformers.AutoModelForObjectDetection, name, **options)
+    graph = _trace(model, canvas)
+    graph.metadata_props.add(key=CONVERTED, value=json.dumps(asdict(Converted(canvas, softmax))))
+    graph.metadata_props.add(key="names", value=repr(config.id2label))
+    return graph.SerializeToString()
+
+
+def _trace(model: torch.nn.Module, canvas: Canvas) -> onnx.ModelProto:
+    """With the tracing exporter, which takes seconds on these models where `torch.export` takes minutes."""
+    sample, file = torch.zeros(1, 3, *((200, 300) if canvas.step else canvas.size)), io.BytesIO()
+    with warnings.catch_warnings(), torch.no_grad():
+        warnings.simplefilter("ignore")
+        torch.onnx.export(
+            _Raw(model).eval(),
+            (sample,),
+            file,  # type: ignore[arg-type]
+            input_names=["pixels"],
+            output_names=["logits", "pred_boxes"],
+            dynamic_axes={"pixels": {2: "height", 3: "width"}} if canvas.step else None,
+            opset_version=OPSET,
+            dynamo=False,
+        )
+    return onnx.load_from_string(file.getvalue())
+
+
+def _load(kind: Any, name: str, **options: Any) -> Any:
+    try:
+        return kind.from_pretrained(name, trust_remote_code=False, **options)
+    except Exception as error:  # the Hub's, safetensors' and transformers' errors have no narrower base
+        cause = (str(error).strip() or repr(error)).splitlines()[0][:200]
+        raise TubeletError(
+            f"{name}: cannot be loaded ({cause}); check the name and the network, and that it has "
+            "config.json, preprocessor_config.json and model.safetensors"
+        ) from None
+
+
+def _canvas(processor: Any, free: bool, size: int | None) -> Canvas:
+    """free: whether the model's graph takes any size."""
+    gain = 255 * processor.rescale_factor if processor.do_rescale else 255
+    mean, std = (
+        (processor.image_mean, processor.image_std) if processor.do_normalize else ((0,) * 3, (1,) * 3)
+    )
+    mean, std = (tuple(value / gain for value in values) for values in (mean, std))
+    given = {key: value for key, value in dict(processor.size).items() if value}
+    if "height" in given:
+        canvas = Canvas("stretch", (given["height"], given["width"]), 0, mean, std)
+    else:  # padding is zero once normalised
+        long = given.get("longest_edge") or max(given.values())
+        sides = given.get("shortest_edge") or min(given.values()), long
+        square = given.get("max_height", long), given.get("max_width", long)
+        canvas = Canvas("corner", sides if free else square, int(free), mean, std, fill=mean)
+    scale, step = (size or max(canvas.size)) / max(canvas.size), 1 if free else STRIDE
+    return replace(canvas, size=tuple(max(1, round(side * scale / step)) * step for side in canvas.size))

@@ -38,6 +38,9 @@ def test_a_usage_error_is_one_line(capsys, arguments, message):
     ("arguments", "module", "extra"),
     [
         ("track a.mp4", "torch", "torch"),
+        ("track a.mp4", "transformers", "hf"),
+        ("export a", "torch", "export"),
+        ("serve", "fastapi", "serve"),
         ("bench --preset paper", "torch", "paper"),
         ("batch a -o b", "fsspec", "batch"),
     ],

@@ -62,6 +62,7 @@ def serve(engine, tmp_path, monkeypatch, caplog):
     spool = tmp_path / "spool"
     spool.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(spool))
+    monkeypatch.setattr("tubelet.serving.server.server.LAST_WORDS", staged.PATIENCE)
     callers = []
     with contextlib.ExitStack() as stack:
 

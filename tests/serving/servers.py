@@ -3,6 +3,7 @@
 import contextlib
 import io
 import json
+import select
 import socket
 import threading
 
@@ -79,6 +80,10 @@ def until_closed(socket):
             messages.append(json.loads(socket.recv(PATIENCE)))
     except ConnectionClosed:
         return messages, socket.close_code
+
+
+def was_called(listener):
+    return bool(select.select([listener], [], [], 0)[0])
 
 
 def records(text):

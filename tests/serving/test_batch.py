@@ -7,6 +7,7 @@ import fsspec
 import pytest
 from fsspec.implementations.local import LocalFileSystem
 
+from tests.detectors.models import write_model
 from tests.media.clips import noise, write_video
 from tests.serving.staged import clip
 from tubelet.cli.main import main
@@ -60,6 +61,16 @@ def test_a_rerun_redoes_only_what_changed(batch):
     assert [len(text.splitlines()) for _, text in sorted(results().items())] == [5, 3, 3, 3]
     assert "4 tracked" in batch("--every", "2")[1]
     assert "4 tracked" in batch("--every", "2", "--format", "csv")[1]
+
+
+def test_a_users_detector_counts_among_the_settings_by_its_content(batch):
+    write_model(Path("own.onnx"), "yolo")
+    Path("names.txt").write_text("a\nb\nc\n")
+    options = "--detector", "own.onnx", "--labels", "names.txt"
+    assert "4 tracked" in batch(*options)[1]
+    assert "4 already done" in batch(*options)[1]
+    Path("names.txt").write_text("x\ny\nz\n")
+    assert "4 tracked" in batch(*options)[1]
 
 
 def test_a_bad_video_fails_alone_and_is_listed_each_time(batch):
@@ -138,7 +149,7 @@ def test_both_folders_may_be_on_another_file_system(batch, alone, tmp_path):
         ("", {"source": "empty"}, "holds no video"),
         ("", {"source": "nothing://me:secret@127.0.0.1/videos"}, "nothing:// cannot be opened"),
         ("", {"output": "in/a.mp4"}, "cannot be written"),
-        ("--format xml", {}, "choose from jsonl"),
+        ("--format doc", {}, "choose from jsonl"),
         ("--format mp4", {"output": "in"}, "would be read as input"),
         ("--classes unicorn", {}, "class 'unicorn': unknown"),
     ],

@@ -2,13 +2,16 @@ import itertools
 import json
 import socket
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
+import av
 import pytest
 from fastapi import HTTPException
 
 from tests.media.cameras import PASSWORD, publishing, rtsp_server, write_feed
 from tests.media.clips import scene
-from tests.serving.staged import wait_for
+from tests.serving.servers import was_called
+from tests.serving.staged import PATIENCE, wait_for
 from tubelet.errors import TubeletError
 from tubelet.serving.server import cameras
 from tubelet.serving.server.camera_hosts import CameraHosts
@@ -48,12 +51,14 @@ def test_a_camera_is_attached_read_and_detached_while_the_server_runs(serve, url
     assert server.metric("tubelet_streams") == 0
     assert server.metric("tubelet_frames_total", kind="camera") >= len(lines)
     assert PASSWORD not in attached.text + listed + caplog.text + server.get("/metrics").text
-    wait_for(lambda: not any(thread.name.startswith("tubelet-") for thread in threading.enumerate()))
+    wait_for(lambda: not any(thread.name.startswith("tubelet-camera") for thread in threading.enumerate()))
 
 
 def test_a_subscriber_that_does_not_read_loses_only_its_own_results(serve, url, monkeypatch):
     monkeypatch.setattr(cameras, "BACKLOG", 2)
-    monkeypatch.setattr(cameras, "json_line", lambda frame: f'{{"frame":{frame.index}}}' + " " * 1_000_000)
+    monkeypatch.setattr(
+        cameras, "json_line", lambda frame: f'{{"frame":{frame.index}}}' + " " * 1_000_000 + "\n"
+    )
     server = serve(camera_hosts=LOCAL)
     server.put("/v1/cameras/gate", json={"url": url})
     with server.raw("GET /v1/cameras/gate/results HTTP/1.1\nHost: localhost\n\n"):
@@ -85,9 +90,24 @@ def test_no_camera_is_opened_unless_its_host_is_allowed(serve):
     with socket.create_server(("127.0.0.1", 0)) as camera:
         body = {"url": f"rtsp://127.0.0.1:{camera.getsockname()[1]}/a"}
         assert serve().put("/v1/cameras/gate", json=body).status_code == 403
-        camera.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            camera.accept()
+        assert not was_called(camera)
+
+
+@pytest.mark.skipif(int(av.__version__.split(".")[0]) < 19, reason="older FFmpeg may follow RTSP redirects")
+def test_an_allowed_camera_cannot_redirect_to_another(serve):
+    with socket.create_server(("127.0.0.1", 0)) as camera, socket.create_server(("127.0.0.1", 0)) as other:
+        allowed, elsewhere = (f"127.0.0.1:{each.getsockname()[1]}" for each in (camera, other))
+        server = serve(camera_hosts=(allowed,))
+        camera.settimeout(PATIENCE)
+        with ThreadPoolExecutor(1) as client:
+            answer = client.submit(server.put, "/v1/cameras/gate", json={"url": f"rtsp://{allowed}/a"})
+            with camera.accept()[0] as connection, connection.makefile("rb") as request:
+                assert b"\r\n" in request
+                connection.sendall(
+                    f"RTSP/1.0 302 Moved\r\nCSeq: 1\r\nLocation: rtsp://{elsewhere}/a\r\n\r\n".encode()
+                )
+                assert answer.result().status_code == 502
+        assert not was_called(other)
 
 
 @pytest.mark.parametrize(

@@ -49,14 +49,22 @@ def test_sigterm_drains_the_real_command(spawn, tmp_path):
     assert process.stderr.read() == "Stopping; streams to finish: 2\n"
 
 
-def test_an_upload_that_outlasts_the_drain_is_told(serve, tmp_path, monkeypatch):
-    monkeypatch.setattr("tubelet.serving.server.server.LAST_WORDS", PATIENCE)
+def test_an_upload_that_outlasts_the_drain_is_told(serve, tmp_path):
     server, long = serve(drain_seconds=0), clip(tmp_path / "long.mp4", frames=600)
     with server.stream("POST", "/v1/track?mode=live", content=long.read_bytes()) as answer:
         server.server.should_exit = True
         *frames, last = records(answer.read())
     assert last == {"error": STOPPING}
     assert [frame["frame"] for frame in frames] == list(range(len(frames)))
+
+
+def test_a_stalled_client_cannot_keep_the_server_from_stopping(serve, monkeypatch):
+    server = serve(drain_seconds=0)
+    monkeypatch.setattr("tubelet.serving.server.server.LAST_WORDS", 0)
+    with server.begin_upload(1000) as stalled:
+        server.wait_for_streams(1)
+        server.server.should_exit = True
+        assert stalled.recv(1) == b""
 
 
 def test_it_is_alive_but_not_ready_while_the_models_load(engine):
@@ -66,6 +74,14 @@ def test_it_is_alive_but_not_ready_while_the_models_load(engine):
         assert "the models are loading" in server.post("/v1/track").json()["error"]
         loaded.set()
         assert wait_for(lambda: server.get("/readyz").json().get("backend")) == "cpu"
+
+
+def test_sigterm_does_not_wait_for_models_that_are_slow_to_load(spawn):
+    slow = "import time, tubelet.engine.engine as e; e.Engine.__init__ = lambda *_, **__: time.sleep(999); "
+    process = spawn(sys.executable, "-c", slow + COMMAND, "serve", "--port", 0, stderr=PIPE, text=True)
+    assert any(line.startswith("Listening on") for line in process.stderr)
+    process.terminate()
+    assert process.wait(PATIENCE) == 0
 
 
 @pytest.mark.parametrize(

@@ -24,7 +24,7 @@ def test_each_stream_keeps_its_own_state_and_equals_a_single_run(serve, alone, v
                 late.send(encode(timed.pop(0).image))
         late.send(END)
         assert until_closed(late) == (records(alone(other, mode="clip", every=4)), 1000)
-    assert answers == alone(video, mode="live", every=4).splitlines()
+    assert answers == alone(video, mode="live", every=4).splitlines(keepends=True)
     assert server.metric("tubelet_frames_total", kind="websocket") == 18
 
 

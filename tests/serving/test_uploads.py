@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tests.media.clips import noise, write_video
-from tests.serving.servers import records
+from tests.serving.servers import records, was_called
 from tests.serving.staged import clip, wait_for
 from tubelet.serving.server import uploads
 
@@ -52,8 +52,8 @@ def test_bad_requests_get_one_line_and_cost_no_stream(serve, video, alone):
         answer = server.post("/v1/track", **request)
         assert (answer.status_code, answer.headers["content-type"]) == (status, "application/json")
         assert message in answer.json()["error"]
-    answers = [server.track(video, classes="person,car").text for _ in range(2)]
-    assert answers == [alone(video, classes=["person", "car"])] * 2
+    answers = [server.track(video, classes="person,car", roi="0,8,90,64").text for _ in range(2)]
+    assert answers == [alone(video, classes=["person", "car"], roi=[0, 8, 90, 64])] * 2
 
 
 def test_a_playlist_opens_no_file_and_no_address(serve, video):
@@ -66,9 +66,7 @@ def test_a_playlist_opens_no_file_and_no_address(serve, video):
                 f"ffconcat version 1.0\nfile '{target}'\n",
             ):
                 assert "not a video file" in server.post("/v1/track", content=text).json()["error"]
-        elsewhere.setblocking(False)
-        with pytest.raises(BlockingIOError):
-            elsewhere.accept()
+        assert not was_called(elsewhere)
 
 
 def test_what_is_too_large_gets_413(serve, video):
@@ -100,7 +98,14 @@ def test_a_client_that_leaves_ends_the_work_on_its_video(serve, tmp_path):
         assert '"frame":0' in next(answer.iter_lines())
     server.wait_for_streams(0)
     assert server.metric("tubelet_frames_total") < 600
-    wait_for(lambda: not any(thread.name.startswith("tubelet-") for thread in threading.enumerate()))
+    wait_for(
+        lambda: (
+            not any(
+                thread.name.startswith(("tubelet-upload", "tubelet-decode"))
+                for thread in threading.enumerate()
+            )
+        )
+    )
 
 
 def test_idle_clients_are_cut_off(serve, video, monkeypatch):

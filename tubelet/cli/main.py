@@ -22,6 +22,7 @@ EXTRAS = {
     "train": (*TORCH, "cv2"),
     "export": EXPORT,
     "paper": (*EXPORT, "trackeval", "tensorboard", "timm", "torchvision"),
+    "hf": (*EXPORT, "timm", "torchvision", "transformers"),
     "serve": ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn", "websockets"),
     "batch": ("distributed", "fsspec"),
 }

@@ -5,7 +5,15 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tubelet.cli.options import add_engine_options, engine_options, positive_int
+from tubelet.cli.options import (
+    add_detector_options,
+    add_device_option,
+    add_engine_options,
+    detector_options,
+    engine_options,
+    positive_int,
+)
+from tubelet.cli.status import Status
 from tubelet.errors import TubeletError
 from tubelet.serving.server.settings import MEGABYTE, Limits, Settings
 
@@ -50,7 +58,9 @@ def add_parser(subparsers: Any) -> None:
             default=getattr(Limits, name) // unit,
             help=f"{text} (default %(default)s)",
         )
+    add_detector_options(parser)
     add_engine_options(parser)
+    add_device_option(parser)
     parser.set_defaults(run=run)
 
 
@@ -70,10 +80,14 @@ def run(args: argparse.Namespace) -> None:
     from tubelet.engine.engine import Engine
     from tubelet.serving.server.server import Server
 
-    server = Server(settings, lambda: Engine(**engine_options(args)))
+    server = Server(
+        settings, lambda: Engine(device=args.device, **detector_options(args), **engine_options(args))
+    )
     logging.basicConfig(format="%(message)s")
     logging.getLogger("tubelet.serving").setLevel(logging.INFO)
     server.serve_until_stopped()
+    if server.loader.is_alive():  # a download or a build cannot be cancelled, and may take minutes
+        os._exit(Status.DONE)
 
 
 def _token(file: Path | None) -> str | None:

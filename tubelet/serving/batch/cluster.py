@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 def run_on_cluster(job: Job, videos: Sequence[Video], scheduler: str) -> Generator[Outcome, None, None]:
     """Outcomes as they come. Dask gives the video of a worker that dies to another."""
+    logging.getLogger("distributed.client").setLevel(logging.CRITICAL)  # what matters is raised too
     try:
         client = Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:

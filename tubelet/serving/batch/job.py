@@ -11,6 +11,7 @@ from typing import Any
 from tubelet.engine.bundle import Bundle
 from tubelet.engine.cache import checksum
 from tubelet.engine.manifest import MANIFEST
+from tubelet.errors import TubeletError
 from tubelet.serving.batch.folder import Folder
 
 RECORDS = ".tubelet"  # in the output folder
@@ -37,7 +38,7 @@ class Outcome:
 
 
 def digest_settings(tracking: dict[str, Any], engine: dict[str, Any]) -> str:
-    """Changes when the results may. The bundle counts by its content, wherever it lies."""
+    """Changes when the results may. Files count by their content, wherever they lie."""
     settings = {
         **tracking,
         **engine,
@@ -49,5 +50,12 @@ def digest_settings(tracking: dict[str, Any], engine: dict[str, Any]) -> str:
     return hashlib.sha256(json.dumps(given, sort_keys=True, default=_content).encode()).hexdigest()
 
 
-def _content(value: object) -> str:
-    return checksum(value) if isinstance(value, Path) and value.is_file() else repr(value)
+def _content(path: Path) -> list[str]:
+    try:
+        return [
+            checksum(file)
+            for file in (sorted(path.iterdir()) if path.is_dir() else [path])
+            if not file.is_dir()
+        ]
+    except OSError as error:
+        raise TubeletError(f"{path}: cannot be read ({error.strerror})") from None

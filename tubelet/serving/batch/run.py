@@ -15,6 +15,7 @@ from tubelet.serving.batch.listing import SUFFIXES, Video, list_videos
 from tubelet.serving.batch.receipts import finished
 from tubelet.serving.batch.work import open_engine, process
 
+FILES = ("bundle", "detector", "labels")
 LOOKUPS = 16  # receipts read at once; in an object store each is a round trip
 
 
@@ -40,10 +41,7 @@ class Batch:
                 raise TubeletError(
                     f"{folders[1]}: drawn videos would be read as input; choose another output"
                 )
-        # A worker has another working folder.
-        engine = {
-            name: value.absolute() if isinstance(value, Path) else value for name, value in engine.items()
-        }
+        engine = {name: _located(value) if name in FILES else value for name, value in engine.items()}
         self.job = Job(*folders, suffixes, tracking, engine, digest_settings(tracking, engine))
         self.listing = list_videos(*folders)
 
@@ -85,3 +83,10 @@ class Batch:
             engine = open_engine(self.job)
             for video in videos:
                 yield process(self.job, video, engine)
+
+
+def _located(value: Any) -> Any:
+    """A name that is a local file's becomes its absolute path, since a worker has another working folder."""
+    if isinstance(value, str | Path) and (path := Path(value).expanduser()).exists():
+        return path.absolute()
+    return value

@@ -53,7 +53,9 @@ def _engine(job: Job, shared_folder: Path) -> Engine:
     with _opening:
         if key not in _engines:
             if digest_settings(job.tracking, job.engine) != job.settings:
-                raise TubeletError("its Tubelet or its bundle is not the client's; install the same on both")
+                raise TubeletError(
+                    "its Tubelet, bundle or detector is not the client's; install the same on both"
+                )
             _engines.clear()
             gpus = len(gpu_names())
             device = _own_place(shared_folder)[0] % gpus if gpus > 1 else 0

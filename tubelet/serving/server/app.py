@@ -33,6 +33,7 @@ CLIENT_ERRORS = (
     RequestValidationError,
     WebSocketRequestValidationError,
 )
+REFUSED = {"content": {"application/json": {"schema": Problem.model_json_schema()}}}
 
 probes, monitoring = APIRouter(), APIRouter()
 
@@ -43,7 +44,7 @@ async def health() -> dict[str, str]:
     return {"status": "alive"}
 
 
-@probes.get("/readyz", responses={503: {"model": Problem}})
+@probes.get("/readyz", responses={503: REFUSED})
 async def readiness(service: TheService) -> dict[str, str]:
     """200 once the models are loaded; 503 before that, and while the server drains."""
     backend = service.ready_engine().backend
@@ -71,7 +72,7 @@ def create_app(service: Service) -> FastAPI:
     # `Guard` checks the token. This only gives the documentation's page a field for it.
     token = [Depends(HTTPBearer(auto_error=False))] if service.settings.token else []
     for router in (uploads.router, camera_routes.router, monitoring):
-        app.include_router(router, dependencies=token, responses={"4XX": {"model": Problem}})
+        app.include_router(router, dependencies=token, responses={"4XX": REFUSED})
     app.include_router(sockets.router)
     app.include_router(probes)
     app.add_middleware(BodyLimits, service.limits)
@@ -85,7 +86,9 @@ async def _refuse(connection: HTTPConnection, error: Exception) -> Response:
     if isinstance(error, RequestValidationError | WebSocketRequestValidationError):
         # Not the value: a camera's address may hold a password.
         place = error.errors()[0]["loc"][:2]
-        reasons = (each["msg"] for each in error.errors() if each["loc"][:2] == place)
+        reasons = [each["msg"] for each in error.errors() if each["loc"][:2] == place]
+        if place == ("body",):
+            reasons = ["send a JSON object, with Content-Type: application/json"]
         error = HTTPException(400, f"{' '.join(map(str, place))}: {', or '.join(reasons)}; see /docs")
     elif not isinstance(error, HTTPException):
         error = HTTPException(400, str(error))

@@ -64,7 +64,7 @@ async def read_results(subscription: Annotated[Subscription, Depends(_subscripti
 
     async def lines() -> AsyncIterator[str]:
         while (line := await subscription.get()) is not None:
-            yield line + "\n"
+            yield line
 
     return JsonLines(lines())
 

@@ -10,8 +10,9 @@ from fastapi import HTTPException
 
 from tubelet.errors import TubeletError
 from tubelet.media.reader import open_source
+from tubelet.media.writers import json_line
 from tubelet.serving.server.camera_hosts import CameraHosts
-from tubelet.serving.server.replies import explain, json_line, problem
+from tubelet.serving.server.replies import explain, problem
 from tubelet.serving.server.service import RETRY, STOPPING, Service, Slot
 from tubelet.video import Run, track
 
@@ -83,16 +84,14 @@ class Camera:
         )
 
     async def _follow(self, run: Run, slot: Slot) -> None:
-        metrics, dropped = self._service.metrics, 0
+        metrics = self._service.metrics
         ends = [asyncio.ensure_future(event.wait()) for event in (self.detached, self._service.draining)]
         for end in ends:
-            end.add_done_callback(lambda _: run.source.stop())
+            end.add_done_callback(lambda _: run.stop())
         try:
             while (frame := await slot.call(next, run, None)) is not None:
                 self.frames += 1
                 metrics.count("camera", frame)
-                before, dropped = dropped, run.source.dropped
-                metrics.drops.labels("frames").inc(dropped - before)
                 if self.subscriptions:
                     self.publish(json_line(frame))
         finally:

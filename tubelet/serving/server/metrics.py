@@ -41,3 +41,4 @@ class Metrics:
     def count(self, kind: str, frame: Frame) -> None:
         self.frames.labels(kind).inc()
         self.keyframes.labels(kind).inc(frame.keyframe)
+        self.drops.labels("frames").inc(frame.dropped)

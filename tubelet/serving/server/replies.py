@@ -1,6 +1,5 @@
 """The forms of an answer: a stream of JSON lines, and an error."""
 
-import io
 import json
 import logging
 
@@ -9,8 +8,6 @@ from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from tubelet.errors import TubeletError
-from tubelet.frame import Frame
-from tubelet.media.writers import JsonLinesWriter
 
 logger = logging.getLogger(__name__)
 
@@ -25,18 +22,6 @@ class Problem(BaseModel):
     error: str
 
 
-class _Line(JsonLinesWriter):
-    def __init__(self, frame: Frame) -> None:
-        self._file = text = io.StringIO()  # type: ignore[assignment]
-        self.write(frame)
-        self.text = text.getvalue().rstrip("\n")
-
-
-def json_line(frame: Frame) -> str:
-    """As in a .jsonl file, less the line's end."""
-    return _Line(frame).text
-
-
 def explain(error: Exception) -> str:
     """What a client may be told. A bug goes to the log alone."""
     if isinstance(error, HTTPException):
@@ -48,7 +33,7 @@ def explain(error: Exception) -> str:
 
 
 def problem(message: str) -> str:
-    return json.dumps({"error": message}, separators=(",", ":"))
+    return json.dumps({"error": message}, separators=(",", ":")) + "\n"
 
 
 def refusal(error: HTTPException) -> Response:

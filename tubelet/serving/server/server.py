@@ -31,6 +31,7 @@ class Server(uvicorn.Server):
     def __init__(self, settings: Settings, open_engine: Callable[[], Engine]) -> None:
         self.service = Service(settings)
         self._open_engine = open_engine
+        self.loader = threading.Thread(target=self._load, name="tubelet-load")
         self._failure: Exception | None = None
         self._signalled: float | None = None
         self._deadline = math.inf  # of the drain
@@ -60,8 +61,7 @@ class Server(uvicorn.Server):
 
     async def main_loop(self) -> None:
         logger.info("Listening on %s (documentation at /docs)", self.address)
-        # A daemon, so that a signal during a long download or build ends the process.
-        threading.Thread(target=self._load, name="tubelet-load", daemon=True).start()
+        self.loader.start()
         await super().main_loop()
 
     async def on_tick(self, counter: int) -> bool:
@@ -74,19 +74,24 @@ class Server(uvicorn.Server):
             logger.info("Stopping; streams to finish: %d", len(service.slots))
             service.draining.set()
             self._deadline = time.monotonic() + service.limits.drain_seconds
+        if not service.slots:
+            self._end_drain()
         late = time.monotonic() - self._deadline
         service.overdue = service.overdue or late > 0
         if late > LAST_WORDS:
             for connection in list(self.server_state.connections):
                 connection.transport.abort()
-        return not service.slots or late > LAST_WORDS
+        return not (service.slots or self.server_state.tasks) or late > LAST_WORDS
 
     def handle_exit(self, sig: int, frame: FrameType | None) -> None:
         """Unlike uvicorn's, it does not raise the signal again: a drained server exits with 0."""
         self._signalled = self._signalled or time.monotonic()
         self.should_exit = True
         if time.monotonic() - self._signalled > 1:  # not sooner: some launchers signal twice
-            self._deadline = min(self._deadline, time.monotonic())
+            self._end_drain()
+
+    def _end_drain(self) -> None:
+        self._deadline = min(self._deadline, time.monotonic())
 
     def _load(self) -> None:
         try:
@@ -105,7 +110,7 @@ def _listen(host: str, port: int) -> socket.socket:
     try:
         return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
-        why = os.strerror(error.errno) if (error.errno or 0) > 0 else "no such host"
+        why = os.strerror(error.errno) if error.errno and error.errno > 0 else "no such host"
         raise TubeletError(
             f"cannot listen on {host}:{port} ({why}); choose another --host or --port"
         ) from None

@@ -17,8 +17,9 @@ from tubelet.engine.stream import ASSUMED_RATE, Stream
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
 from tubelet.media import images
+from tubelet.media.writers import json_line
 from tubelet.serving.server.options import Options
-from tubelet.serving.server.replies import explain, json_line, problem
+from tubelet.serving.server.replies import explain, problem
 from tubelet.serving.server.service import STOPPING, Service, Slot, TheService
 
 SUBPROTOCOL = "tubelet"
@@ -129,7 +130,7 @@ class _Session:
             raise HTTPException(413, "the frame has far too many pixels; scale it down") from None
         except (OSError, SyntaxError, ValueError):
             raise TubeletError(NOT_A_FRAME) from None
-        image = images._read(io.BytesIO(encoded))
+        image = images._read(io.BytesIO(encoded))  # type: ignore[arg-type]
         if image is None:
             raise TubeletError(NOT_A_FRAME)
         return image

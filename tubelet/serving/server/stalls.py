@@ -16,6 +16,7 @@ class Stalls:
     def __init__(self, app: ASGIApp, seconds: float) -> None:
         self._app, self._seconds = app, seconds
         self._since: dict[Client, float | None] = {}  # None while the next move is the application's
+        self._latest: dict[Client, Scope] = {}
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         client = scope.get("client")
@@ -29,11 +30,13 @@ class Stalls:
             finally:
                 self._since[client] = None
 
-        self._since[client] = None
+        self._since[client], self._latest[client] = None, scope
         try:
             await self._app(scope, receive, timed)
         finally:
-            self._since[client] = time.monotonic()
+            if self._latest.get(client) is scope:  # the connection's next request may have begun
+                del self._latest[client]
+                self._since[client] = time.monotonic()
 
     def cut(self, connections: Iterable[Any]) -> None:
         """connections: uvicorn's, all of them. The application then sees a client that has left."""

@@ -10,9 +10,10 @@ from fastapi import APIRouter, Depends, HTTPException, Query, Request
 
 from tubelet.errors import TubeletError
 from tubelet.media.reader import open_source
+from tubelet.media.writers import json_line
 from tubelet.serving.server.bodies import UPLOADS
 from tubelet.serving.server.options import Options
-from tubelet.serving.server.replies import JsonLines, explain, json_line, problem
+from tubelet.serving.server.replies import JsonLines, explain, problem
 from tubelet.serving.server.service import STOPPING, Service, Slot, TheService
 from tubelet.video import Run, track
 
@@ -77,9 +78,9 @@ async def _results(run: Run, path: Path, service: Service, slot: Slot) -> AsyncI
             if service.overdue:
                 raise TubeletError(STOPPING)
             service.metrics.count("upload", frame)
-            yield json_line(frame) + "\n"
+            yield json_line(frame)
     except Exception as error:
-        yield problem(_without(path, error)) + "\n"
+        yield problem(_without(path, error))
     await service.release(slot)
 
 

@@ -13,7 +13,7 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "bench",
         help="time the published workload on this machine's processor",
-        description="Time tubelet generation as published (window 5, 20 frames of 600x900), on random weights.",
+        description="Time tubelet generation as published (20 frames of 600x900), on random weights.",
     )
     parser.add_argument("--preset", choices=["paper"], required=True)
     parser.add_argument("--precision", choices=["auto", "fp32", "int8"], default="auto")
@@ -35,7 +35,8 @@ def run(args: argparse.Namespace) -> None:
         "The weights are random: this measures speed, not accuracy. Exporting them comes first.", flush=True
     )
     results = measure(args.precision, args.threads, args.baseline, args.anchors)
-    print(_report(results))
+    print(report(results))
+    print(f"Published, for 300 anchors on a Titan X: {results['published_ms_per_frame']} ms a frame")
     if args.json:
         try:
             args.json.write_text(json.dumps(results, indent=2) + "\n", encoding="utf-8")
@@ -45,7 +46,7 @@ def run(args: argparse.Namespace) -> None:
             ) from None
 
 
-def _report(results: dict[str, Any]) -> str:
+def report(results: dict[str, Any]) -> str:
     columns = {results["precision"]: results["stages"] | {"total": results["ms_per_frame"]}}
     if "speedup" in results:
         columns["eager"] = results["baseline_stages"] | {"total": results["baseline_ms_per_frame"]}
@@ -58,8 +59,9 @@ def _report(results: dict[str, Any]) -> str:
     return "\n".join(
         [
             *lines,
-            f"{results['anchors']} anchors, {results['threads']} thread(s). Published, for 300 on a Titan X: {results['published_ms_per_frame']} ms",
+            f"{results['anchors']} anchors, {results['threads']} thread(s)",
             f"The ED-LSTM takes {results['ed_lstm_ms_per_frame']:.1f} ms a frame more",
-            f"Against FP32 PyTorch, features differ by {errors['features_relative']:.2%} and boxes by at most {errors['most_pixels']:.2f} pixels",
+            f"Against FP32 PyTorch, features differ by {errors['features_relative']:.2%} "
+            f"and boxes by at most {errors['most_pixels']:.2f} pixels",
         ]
     )

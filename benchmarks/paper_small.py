@@ -57,7 +57,7 @@ def measured(work, name, folders, proposals=None):
 
 
 def write_proposals(folders, out):
-    """True boxes, shifted and scaled at random: the RPN knows only people, and the TPN is tried on all kinds."""
+    """True boxes, shifted and scaled at random: the RPN knows only people, and the TPN follows anything."""
     out.mkdir(exist_ok=True)
     for sequence in find_sequences(folders):
         random, truth = np.random.default_rng(0), sequence.truth

@@ -20,7 +20,8 @@ def find_sequences(folders: Iterable[Path]) -> list[Sequence]:
             found = [read_sequence(info.parent) for info in infos]
         if not found:
             raise TubeletError(
-                f"{folder}: no labelled sequence; name one split, such as MOT17/train or ILSVRC2015/Data/VID/train"
+                f"{folder}: no labelled sequence; name one split, "
+                "such as MOT17/train or ILSVRC2015/Data/VID/train"
             )
         sequences += found
     return sequences

@@ -24,7 +24,7 @@ class Clock(nn.Module):
 
 
 class Hold(nn.Module):
-    """Adds a map to the end of a queue. A slot has `cells` rows, which is enough for a frame of any aspect."""
+    """Adds a map to the end of a queue. A slot has `cells` rows, enough for a frame of any aspect."""
 
     def __init__(self, cells: int) -> None:
         super().__init__()

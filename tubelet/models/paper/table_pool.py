@@ -1,4 +1,4 @@
-"""ROI max pooling in a form that ONNX Runtime runs on every core. Its MaxRoiPool uses one, a value at a time."""
+"""ROI max pooling in a form that ONNX Runtime runs on every core. Its own MaxRoiPool uses one."""
 
 import torch
 from torch import Tensor
@@ -24,7 +24,7 @@ class TablePool(MaxPool):
         x, across = self._spans(cells[..., 0:1], cells[..., 2:3], width)
         y, down = self._spans(cells[..., 1:2], cells[..., 3:4], height)
         flat = features.flatten(0, 2)
-        # Row r of a table is the maximum over a bin whose first cell is r. Rows that wrap round are never read.
+        # Row r of a table is the maximum of a bin that starts at cell r. Rows that wrap round are never read.
         rows = torch.arange(flat.shape[0])
         wide = [flat]
         for step in range(1, self.most):

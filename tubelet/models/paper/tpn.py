@@ -10,7 +10,7 @@ from tubelet.models.paper.settings import PaperSettings
 
 
 def windows(frames: int, window: int) -> list[list[int]]:
-    """The frames of each window of a tubelet. Neighbours share one, and the last repeats its end to fill up."""
+    """The frames of each window of a tubelet. Neighbours share one, and the last repeats its end."""
     starts = range(0, frames - 1, window - 1)
     return [[min(start + i, frames - 1) for i in range(window)] for start in starts]
 
@@ -49,7 +49,7 @@ class Tpn(nn.Module):
         self.register_buffer("std", torch.ones(self.window - 1, 4))
 
     def forward(self, maps: Tensor, anchors: Tensor) -> Tensor:
-        """Eq. 1. maps: (window, C, H, W); anchors: (N, 4). Returns normalised movements (N, window - 1, 4)."""
+        """Eq. 1. maps: (window, C, H, W); anchors: (N, 4). Gives normalised movements (N, window - 1, 4)."""
         features = self.backbone.describe(maps, anchors.expand(len(maps), -1, -1))
         return self.regressor(features.transpose(0, 1)[None])[0][0].float()
 

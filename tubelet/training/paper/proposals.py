@@ -1,6 +1,7 @@
 """Static proposals that come from outside the networks."""
 
 from functools import lru_cache
+from importlib import import_module
 from pathlib import Path
 
 import numpy as np
@@ -21,12 +22,13 @@ def from_file(folder: Path, video: Video, frame: int) -> Tensor:
 
 def selective_search(image: Tensor) -> Tensor:
     """Uijlings et al., in its fast mode. image: (3, H, W) uint8, RGB. Returns (N, 4) corners."""
-    import cv2
-
-    if (contrib := getattr(cv2, "ximgproc", None)) is None:
+    try:
+        contrib = import_module("cv2").ximgproc
+    except (ImportError, AttributeError):
         raise TubeletError(
-            "selective search needs OpenCV's contrib build: pip install 'tubelet[search]', or give --proposals"
-        )
+            "selective search needs OpenCV's contrib build; give --proposals, or in a clone run "
+            'pip uninstall opencv-python, then pip install ".[search]"'
+        ) from None
     search = contrib.segmentation.createSelectiveSearchSegmentation()
     search.setBaseImage(image.flip(0).permute(1, 2, 0).contiguous().numpy())
     search.switchToSelectiveSearchFast()

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from tubelet.errors import TubeletError
 from tubelet.models.linear_tpn import LinearTpn
 from tubelet.models.paper.networks import PaperNetworks, load_paper
-from tubelet.models.paper.settings import ALEXNET, PaperSettings
+from tubelet.models.paper.settings import ALEXNET, MOST_ANCHORS, PaperSettings
 from tubelet.models.paper.track_rnn import TRAINING_CANDIDATES
 from tubelet.training.paper.descent import StepSchedule
 from tubelet.training.paper.recipes import DetectorRecipe, LstmRecipe, Recipe, TpnRecipe, TrackRnnRecipe
@@ -66,11 +66,13 @@ class Plan:
 
 
 def first_networks(plan: Plan, labels: tuple[str, ...]) -> PaperNetworks:
-    """The stage's own part is new. The parts that it builds on come from `plan.start`; later ones are dropped."""
+    """The stage's own part is new. Those that it builds on come from `plan.start`; later ones go."""
     if unknown := plan.settings.keys() - SETTABLE[plan.stage]:
         raise TubeletError(
             f"--{min(unknown).replace('_', '-')}: not a setting of stage {plan.stage}; leave it out"
         )
+    if plan.settings.get("anchors", 0) > MOST_ANCHORS:
+        raise TubeletError(f"--anchors: at most {MOST_ANCHORS} fit a stream; choose fewer")
     earlier = load_paper(plan.start) if plan.start else None
     if plan.stage in ("detector", "fast-rcnn"):
         return _detector(plan, labels, earlier)

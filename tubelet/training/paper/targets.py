@@ -30,7 +30,7 @@ def sample(
 
 
 def detection_losses(logits: Tensor, movements: Tensor, boxes: Tensor, truth: Truth) -> Tensor:
-    """Fast R-CNN's losses of class and box (2,), summed over boxes (N, 4), given what `Heads` says of them."""
+    """Fast R-CNN's losses of class and box (2,), summed over boxes (N, 4), from what `Heads` says of them."""
     overlap, rows = nearest(boxes, truth.boxes)
     positive = overlap > POSITIVE_IOU
     classes, rows = torch.full_like(rows, logits.shape[-1] - 1), rows[positive]
@@ -46,7 +46,7 @@ def smooth_l1(errors: Tensor) -> Tensor:
 
 
 def true_movements(paths: Tensor) -> Tensor:
-    """Kang et al., section 3.3: from objects' boxes (N, T, 4), their movements (N, T - 1, 4) since the first."""
+    """Kang et al., section 3.3: from objects' boxes (N, T, 4), their movements (N, T - 1, 4)."""
     return encode(paths[:, :1], paths[:, 1:])
 
 

@@ -74,7 +74,8 @@ class Video:
     def _at(self, items: list[Item], frame: int) -> Item:
         if frame >= len(items):
             raise TubeletError(
-                f"{self.sequence.source}: has {len(items)} frames, but {self.length} are labelled; unpack it again"
+                f"{self.sequence.source}: has {len(items)} frames, but {self.length} are labelled; "
+                "unpack it again"
             )
         return items[frame]
 

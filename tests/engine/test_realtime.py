@@ -44,14 +44,14 @@ def test_a_late_result_is_carried_to_where_it_would_be_had_it_come_at_once(held)
     stream = held.engine.stream(every=50, realtime=True)
     waiting = held.push(stream, range(9))
     held.answer()
-    *catching_up, last = held.push(stream, range(9, 12))
+    *catching_up, last = held.push(stream, range(9, 13))
 
     held.allowed.release()
-    expected = play(held.engine.stream(every=50), held.scene, 12, given=False)[-1]
+    expected = play(held.engine.stream(every=50), held.scene, 13, given=False)[-1]
     assert [(f.index, f.keyframe, len(f)) for f in waiting] == [(i, i == 0, 0) for i in range(9)]
-    assert [len(frame) for frame in catching_up] == [0, 3]
+    assert [len(frame) for frame in catching_up] == [0, 0, 3]
     assert (last.ids.tolist(), last.boxes.tolist()) == ([1, 2, 3], expected.boxes.tolist())
-    assert abs(last.boxes - held.scene.boxes(11)).mean() < abs(last.boxes - held.scene.boxes(0)).mean() / 2
+    assert abs(last.boxes - held.scene.boxes(12)).mean() < abs(last.boxes - held.scene.boxes(0)).mean() / 2
     assert not last.detected.any()
 
 
@@ -61,8 +61,8 @@ def test_tracks_go_on_while_the_detector_is_busy_and_keyframes_wait_for_it(held)
     held.answer()
     frames = held.push(stream, range(1, 7))
     held.answer()
-    frames += held.push(stream, [7, 8])
-    assert [frame.index for frame in frames if frame.keyframe] == [2, 7]
+    frames += held.push(stream, [7, 8, 9])
+    assert [frame.index for frame in frames if frame.keyframe] == [2, 8]
     assert {tuple(frame.ids) for frame in frames} == {(1, 2, 3)}
 
 
@@ -73,7 +73,7 @@ def test_a_detector_that_hangs_costs_bounded_memory(held, monkeypatch):
     held.push(stream, range(20))
     assert [each.index for each in stream._late.backlog] == [4, 8, 12, 16, 19]
     held.answer()
-    assert len(held.push(stream, range(20, 23))[-1]) == 3
+    assert len(held.push(stream, range(20, 24))[-1]) == 3
 
 
 def test_a_reset_forgets_the_result_on_its_way(held):

@@ -40,6 +40,12 @@ def feed(tmp_path_factory):
     return write_feed(tmp_path_factory.mktemp("feed") / "feed.mp4", [scene(i) for i in range(20)], 40)
 
 
+def piped(folder, data):
+    os.mkfifo(pipe := folder / f"pipe{len(data)}")
+    threading.Thread(target=pipe.write_bytes, args=(data,), daemon=True).start()
+    return str(pipe)
+
+
 def refusal(source, **options):
     with pytest.raises(TubeletError) as error:
         open_source(source, **options)
@@ -144,9 +150,21 @@ def test_packets_that_pile_up_are_skipped_to_the_next_full_picture(tmp_path, mon
     show = camera.Display.show
     monkeypatch.setattr(camera, "BEHIND", 0.05)
     monkeypatch.setattr(camera.Display, "show", lambda *args: time.sleep(0.01) or show(*args))
-    os.mkfifo(pipe := tmp_path / "pipe")
-    threading.Thread(target=pipe.write_bytes, args=(data,), daemon=True).start()
-    assert 0 < len(list(open_source(str(pipe), camera=True).pictures())) < 150
+    assert 0 < len(list(open_source(piped(tmp_path, data), camera=True).pictures())) < 150
+
+
+@pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.flv"])
+def test_a_pipe_that_is_cut_short_is_damaged(tmp_path, name):
+    data = write_video(tmp_path / name, noise(40)).read_bytes()
+    assert read_damaged(piped(tmp_path, data))[1] is None
+    kept, damage = read_damaged(piped(tmp_path, data[: len(data) // 2]))
+    assert f"kept {len(kept)} frames" in damage
+
+
+def test_an_mp4_that_cannot_be_piped_says_so(tmp_path):
+    assert "read as a file" in refusal(
+        piped(tmp_path, write_video(tmp_path / "a.mp4", noise(40)).read_bytes())
+    )
 
 
 def test_a_download_is_a_file_and_a_cut_one_is_damaged(tmp_path):

@@ -45,6 +45,7 @@ def test_files_as_people_have_them(tmp_path, text):
     ("line", "message"),
     [
         ("3,1,1,1,5", "5 columns"),
+        ("#DIV/0!,1,1,1,5,5,1", "'#DIV/0!' is not"),
         ("3,1,1,1,5,five,1", "'five' is not"),
         ("3;1;1,5;1;5;5;1", "'1,5' is not"),
         ("3,1,nan,1,5,5,1", "'nan' is not"),

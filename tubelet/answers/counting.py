@@ -70,10 +70,12 @@ class Counter:
         }
         self.seconds: dict[str, dict[str, float]] = {s.name: {} for s in self.shapes if isinstance(s, Zone)}
         self._tracks: dict[int, _Track] = {}
+        self._ended: list[int] = []
 
     def update(self, frame: Frame) -> list[Event]:
         """The events that this frame settles. They may have happened a few frames earlier."""
-        events: list[Event] = []
+        events = [event for id in self._ended for event in self._end(id)]
+        self._ended = frame.ended_ids.tolist()  # they are still inside their zones on this frame
         if len(frame) and self.shapes:
             extent, boxes = np.array(frame.size, float), frame.boxes.astype(float)
             feet = np.stack([boxes[:, ::2].mean(1), boxes[:, 3]], 1).clip(BORDER, extent - BORDER)
@@ -85,8 +87,6 @@ class Counter:
                 events += self._move(
                     id, _Sighting(frame.index, frame.time, frame.wall_time, label, point), row
                 )
-        for id in frame.ended_ids.tolist():
-            events += self._end(id)
         return events
 
     def finish(self) -> list[Event]:

@@ -12,7 +12,7 @@ from tubelet.engine.manifest import Manifest
 from tubelet.engine.stream import LiveStream
 from tubelet.engine.work import Calls, Pushed, Tensors, Work, drive
 
-CATCH_UP = 6  # frames that one push takes the late result forward by
+CATCH_UP = 4  # frames that one push takes the late result forward by
 MOST_FRAMES, MOST_BYTES = 64, 200_000_000  # of those that wait for it
 
 

@@ -2,6 +2,7 @@
 
 import configparser
 import math
+import re
 from array import array
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from tubelet.frame import Frame
 from tubelet.media.text import numbered_lines
 
 COLUMNS = "frame, id, left, top, width, height, score"
+COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #REF!
 PEDESTRIAN = 1
 # MOT17's person on a vehicle, static person, distractor and reflection: neither a hit nor a false alarm.
 DISTRACTORS = (2, 7, 8, 12)
@@ -169,7 +171,7 @@ def _read_table(path: Path) -> NDArray[np.float64]:
     """(N, 8): the first eight columns, with -1 where a row has seven."""
     values = array("d")
     for number, line in numbered_lines(path):
-        if line.startswith("#") or not line.strip(",; \t"):
+        if COMMENT.match(line) or not line.strip(",; \t"):
             continue
         try:
             values.extend([*_parse_row(line), -1][:8])

@@ -2,6 +2,7 @@
 
 import contextlib
 import itertools
+from abc import abstractmethod
 from collections.abc import Generator
 from pathlib import Path
 
@@ -46,7 +47,9 @@ class _Video(Source):
                 losses.seen(time)
                 yield Picture(display.show(frame), time, count)
                 count += 1
-        faults = "; ".join(filter(None, [self._fault(demuxer), *losses.clauses()]))
+        faults = "; ".join(
+            filter(None, [self._fault(demuxer, clock.time if count else None), *losses.clauses()])
+        )
         if not count:
             raise TubeletError(f"{self.name}: no frame can be decoded ({faults or 'it holds none'})")
         if faults:
@@ -55,8 +58,9 @@ class _Video(Source):
                 f"{self.name}: {faults}; kept {count} frames{promise}, the last at {clock.time:.2f} s"
             )
 
-    def _fault(self, demuxer: str) -> str | None:
-        return None
+    @abstractmethod
+    def _fault(self, demuxer: str, last_time: float | None) -> str | None:
+        """What is wrong besides the decoder's own signs, as a clause."""
 
 
 class VideoFile(_Video):
@@ -68,7 +72,7 @@ class VideoFile(_Video):
     def pictures(self) -> Generator[Picture, None, None]:
         yield from self._decode(self._open())
 
-    def _fault(self, demuxer: str) -> str | None:
+    def _fault(self, demuxer: str, last_time: float | None) -> str | None:
         return find_fault(self._path, demuxer)
 
     def _open(self) -> InputContainer:
@@ -94,6 +98,9 @@ class PassingVideo(_Video):
 
     def __init__(self, name: str, container: InputContainer) -> None:
         self.name, self.files = name, []
+        # Sound may go on for a little longer than the picture.
+        slack = 3.0 if container.streams.audio else 0.5
+        self._least_time = ((container.duration or 0) - (container.start_time or 0)) / av.time_base - slack
         self._rest = self._decode(container)
         self._first = [next(self._rest)]
         self.height, self.width = self._first[0].image.shape[:2]
@@ -103,3 +110,9 @@ class PassingVideo(_Video):
             raise TubeletError(f"{self.name}: has been read already; open it again")
         with contextlib.closing(self._rest):
             yield from itertools.chain([self._first.pop()], self._rest)
+
+    def _fault(self, demuxer: str, last_time: float | None) -> str | None:
+        if last_time is None:
+            return "an MP4 with its index at the end must be read as a file" if "mp4" in demuxer else None
+        cut = "matroska" in demuxer and last_time + 1 / self.frame_rate < self._least_time
+        return "it ends sooner than its header says" if cut else None  # its demuxer gives no other sign

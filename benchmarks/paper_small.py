@@ -99,6 +99,14 @@ def detection(work, people):
     return rows, [{"name": name, "AP50": value} for name, value in figure.items()]
 
 
+def deploy(work, calibration, sequence):
+    run("export", work / "bundle", "--weights", weights(work, "ed-lstm"), "--calibrate", calibration)
+    for precision in ("fp32", "int8"):
+        tracks, options = work / f"{precision}.txt", f"--backend cpu --precision {precision} --threads 1"
+        run("track", sequence, "--bundle", work / "bundle", *options.split(), "-o", tracks)
+        run("eval", sequence, tracks)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("footage", type=Path, help="the folder that holds train/ and val/")
@@ -131,10 +139,7 @@ def main():
         print(title, table(rows), sep="\n", flush=True)
     (work / "results.json").write_text(json.dumps(results, indent=1))
 
-    sequence, tracks = people["val"][0], work / "tracks.txt"
-    run("export", work / "bundle", "--weights", weights(work, "ed-lstm"), "--precision", "fp32")
-    run("track", sequence, "--bundle", work / "bundle", "--backend", "cpu", "--threads", 1, "-o", tracks)
-    run("eval", sequence, tracks)
+    deploy(work, people["train"][0], people["val"][0])
     print(f"{(time.process_time() - began) / 60:.0f} minutes of processor time")
 
 

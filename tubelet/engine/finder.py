@@ -94,7 +94,8 @@ class Finder:
                 np.float32
             )
         best = best[: self._manifest.axes["found"].most]
-        for name, values in zip(FOUND, (found.boxes / pushed.scale, scores, classes), strict=True):
+        columns: list[np.ndarray] = [found.boxes / pushed.scale, scores, classes]
+        for name, values in zip(FOUND, columns, strict=True):
             tensors[name] = np.zeros((1, bucket(len(best), self._backend), *values.shape[1:]), values.dtype)
             tensors[name][0, : len(best)] = values[best]
         yield ("select" if self._options.anchors is None else "accept"), tensors

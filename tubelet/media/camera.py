@@ -63,7 +63,7 @@ class Camera(Source):
                 silence = picture.time - last.time - gap
                 if not dropped and silence > max(GAP, 10 * step):
                     gap += silence
-                step, last = max(silence, 0), picture
+                step, last = silence if silence > 1e-3 else step, picture
                 if gap:
                     logger.warning("%s: frames again, after a gap of %.1f s", self.name, gap)
                 self.dropped, self.resized = self.dropped + dropped, feed.resized

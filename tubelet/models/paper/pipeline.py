@@ -22,7 +22,7 @@ from tubelet.models.table import Options
 from tubelet.program import Axis, DType, PixelFormat, Program, Step, TensorSpec
 
 FORMATS = get_args(PixelFormat)
-HEAVY = ("base_trunk", "tpn_trunk", "base_tail", "tpn_tail", "pool", "classify")
+HEAVY = ("base_trunk", "tpn_trunk", "base_tail", "tpn_tail", "pool", "hold", "classify")
 STATE = ("anchors", "ends", "ids", "last_id", "due", "base_maps", "tpn_maps")
 FOUND = ("found_boxes", "scores", "classes")
 WHOLE = ("ids", "last_id", "slot", "classes", "groups", "labels", "count")

@@ -9,7 +9,7 @@ demo: $(VENV)/.installed
 	$(VENV)/bin/tubelet track examples/street.mp4 -o build/tracks.jsonl -o build/drawn.mp4
 
 test: $(VENV)/.developing
-	$(VENV)/bin/python -m pytest
+	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
 
 lint: $(VENV)/.developing
 	$(VENV)/bin/ruff check .

@@ -16,6 +16,15 @@ def footage():
     return Path(folder)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A file's tests share a worker, and so do a folder's where they share a build or a training run."""
+    for item in items:
+        folder = item.path.parent.name
+        group = folder if folder in ("cpp", "paper", "export") else f"{folder}.{item.path.stem}"
+        item.add_marker(pytest.mark.xdist_group(group))
+
+
 def pytest_runtest_setup(item):
     if item.get_closest_marker("gpu"):
         import torch

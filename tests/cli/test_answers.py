@@ -3,7 +3,6 @@
 import csv
 import json
 import os
-import shutil
 import signal
 import subprocess
 import sys
@@ -20,6 +19,7 @@ import tubelet
 from tests.engine.scenes import Scene
 from tests.media.cameras import PASSWORD, publishing, rtsp_server, write_feed
 from tests.media.clips import make_frame, read, write_video
+from tests.programs import require
 from tubelet.cli.main import main
 from tubelet.media.outputs import Outputs
 from tubelet.media.source import Picture, Source
@@ -137,8 +137,8 @@ def test_a_camera_is_tracked_into_a_growing_file_until_a_signal(tmp_path, capsys
     assert PASSWORD not in printed + Path("a.jsonl").read_text()
 
 
-@pytest.mark.skipif(not shutil.which("Xvfb"), reason="needs Xvfb for a display")
 def test_the_window_shows_the_frame_and_its_close_button_stops_the_run(monkeypatch):
+    require("Xvfb")
     pytest.importorskip("tkinter")
     code = """
 import tubelet

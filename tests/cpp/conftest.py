@@ -5,12 +5,16 @@ import pytest
 
 import tubelet
 from tests.cpp import building, recording
+from tests.programs import require, require_header
 from tubelet.engine.bundle import SHIPPED
 from tubelet.export.portable import export_bundle
 
 
 @pytest.fixture(scope="session")
 def installed():
+    require("make", "cmake", "g++", "pkg-config", "nm")
+    require_header("nlohmann/json.hpp", "nlohmann-json3-dev")
+    require_header("openssl/evp.h", "libssl-dev")
     return building.build_release()
 
 

@@ -11,6 +11,7 @@ import numpy as np
 import pytest
 
 from tests.cpp.building import ROOT, run
+from tests.programs import require_header
 
 STRICT = "-Wall -Wextra -Wpedantic -Werror"
 
@@ -62,6 +63,7 @@ def test_the_pipe_example_through_pkg_config(prefix, exported, engine, street, t
 
 
 def test_the_opencv_example_through_find_package(prefix, exported, engine, street, tmp_path):
+    require_header("opencv4/opencv2/videoio.hpp", "libopencv-videoio-dev")
     folder = shutil.copytree(ROOT / "cpp/examples/opencv", tmp_path / "opencv")
     run("cmake", "-B", "out", f"-DCMAKE_PREFIX_PATH={prefix}", f"-DCMAKE_CXX_FLAGS={STRICT}", cwd=folder)
     run("cmake", "--build", "out", cwd=folder)

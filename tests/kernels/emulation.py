@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
+from tests.programs import require
 from tubelet.kernels.arrays import DeviceArray, byte_count
 from tubelet.kernels.launching import source
 
@@ -17,6 +18,7 @@ GUARD = 256
 
 @cache
 def _library(file):
+    require("g++")
     header = Path(__file__).with_name("cuda_on_cpu.h")
     flags = ["-std=c++17", "-O1", "-ffp-contract=off", "-fno-strict-aliasing", "-shared", "-fPIC"]
     with tempfile.TemporaryDirectory() as folder:

@@ -3,7 +3,6 @@
 import contextlib
 import itertools
 import json
-import shutil
 import socket
 import subprocess
 import threading
@@ -11,7 +10,8 @@ import time
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import av
-import pytest
+
+from tests.programs import require
 
 PASSWORD = "s3cret!"
 
@@ -24,8 +24,7 @@ def free_port():
 @contextlib.contextmanager
 def rtsp_server(folder):
     """Gives the address of a path on mediamtx, with the login that it asks for."""
-    if not shutil.which("mediamtx"):
-        pytest.skip("mediamtx is not on PATH; install it from conda-forge")
+    require("mediamtx")  # from conda-forge
     port = free_port()
     user = {"user": "viewer", "pass": PASSWORD, "permissions": [{"action": "read"}, {"action": "publish"}]}
     settings = {

@@ -4,7 +4,6 @@ import io
 import itertools
 import logging
 import os
-import shutil
 import socket
 import ssl
 import subprocess
@@ -19,6 +18,7 @@ from PIL import Image
 
 from tests.media.cameras import PASSWORD, free_port, http_server, publishing, reply, rtsp_server, write_feed
 from tests.media.clips import noise, read, read_damaged, scene, write_video
+from tests.programs import require
 from tubelet.errors import TubeletError
 from tubelet.media import addresses, camera
 from tubelet.media.reader import open_source
@@ -198,8 +198,8 @@ def test_an_address_cannot_lead_to_another():
     assert "/other.ts" not in asked
 
 
-@pytest.mark.skipif(not shutil.which("openssl"), reason="needs openssl to make a certificate")
 def test_certificates_are_checked(tmp_path, monkeypatch):
+    require("openssl")
     data, pem = write_video(tmp_path / "a.mkv", noise(3)).read_bytes(), tmp_path / "own.pem"
     make = "openssl req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=127.0.0.1"
     more = ["-addext", "subjectAltName=IP:127.0.0.1", "-keyout", tmp_path / "key", "-out", pem]

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torchvision.ops import batched_nms
 from tqdm import tqdm
 
@@ -83,8 +83,8 @@ def static_detections(feeder: Feeder, video: Video, frames: Iterable[int]) -> tu
     for frame in frames:
         maps = feeder.maps(networks.base, video, [frame])
         boxes = feeder.proposals(video, frame, maps[0])
-        outputs = networks.heads(networks.base.describe(maps, boxes[None])[0])
-        detected.append((frame, *_suppressed(*outputs, boxes, video)))
+        logits, movements = networks.heads(networks.base.describe(maps, boxes[None])[0])
+        detected.append((frame, *_suppressed(logits, movements, boxes, video)))
         proposed.append((frame, boxes, torch.ones(len(boxes)), torch.zeros(len(boxes), dtype=torch.int64)))
     return _rows(proposed, video, ("",)), _rows(detected, video, networks.settings.labels)
 
@@ -93,10 +93,9 @@ def static_detections(feeder: Feeder, video: Video, frames: Iterable[int]) -> tu
 def tubelet_detections(feeder: Feeder, video: Video) -> dict[str, Rows]:
     """Kang et al., Table 2: every box of every tubelet, classified by each head that the networks have."""
     networks, settings = feeder.networks, feeder.networks.settings
-    heads = {
-        "static": networks.heads,
-        **({settings.temporal: networks.classifier} if settings.temporal else {}),
-    }
+    heads: dict[str, nn.Module] = {"static": networks.heads}
+    if settings.temporal:
+        heads[settings.temporal] = networks.classifier
     found: dict[str, list[Any]] = {name: [] for name in heads}
     for frames in _clips(feeder, video):
         if not len(anchors := feeder.anchors(video, frames[0])):

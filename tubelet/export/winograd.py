@@ -4,6 +4,7 @@ A 7x7 tile takes 81 products for each pair of channels, in place of 441. It is f
 """
 
 from functools import cache
+from typing import Any
 
 import numpy as np
 import onnx
@@ -67,7 +68,7 @@ def _rewrite(graph: onnx.GraphProto, conv: onnx.NodeProto, side: int, outputs: i
         graph.initializer.append(numpy_helper.from_array(value, f"{y}.constant{len(graph.initializer)}"))
         return graph.initializer[-1].name
 
-    def node(operator: str, *operands: str, **attributes: object) -> str:
+    def node(operator: str, *operands: str, **attributes: Any) -> str:
         graph.node.append(helper.make_node(operator, operands, [f"{y}.{len(graph.node)}"], **attributes))
         return graph.node[-1].output[0]
 

@@ -1,6 +1,7 @@
 """BN-Inception (Ioffe and Szegedy), split at inception_4d as Kang et al. use it."""
 
 from collections import OrderedDict
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -56,7 +57,7 @@ class WindowMax(nn.Module):
             return functional.max_pool2d(x, 3, 1, 1)
         height, width = x.shape[2:]
         if torch.onnx.is_in_onnx_export():  # one form for odd and even sides
-            window = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [0, 0, 2, 2]}
+            window: dict[str, Any] = {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [0, 0, 2, 2]}
             shape = [*x.shape[:2], (height + 1) // 2, (width + 1) // 2]
             return torch.onnx.ops.symbolic("MaxPool", [x], window, dtype=x.dtype, shape=shape)
         if height % 2 or width % 2:

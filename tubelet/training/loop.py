@@ -75,6 +75,7 @@ def fit(
     board = _open_board(run, first) if tensorboard and writes else None
     began = saved = time.monotonic()
     totals: dict[str, Tensor] = {}
+    count = 0
     progress = tqdm(
         range(first, schedule.steps),
         initial=first,
@@ -87,11 +88,11 @@ def fit(
         optimiser.step(schedule.rate_at(step))
         if not writes:
             continue
-        totals = {name: totals.get(name, 0) + value for name, value in {**figures, "count": 1}.items()}
-        done = step + 1
+        totals = {name: totals.get(name, 0) + value for name, value in figures.items()}
+        done, count = step + 1, count + 1
         if done % LOG_STEPS == 0 or done == schedule.steps:
-            count = totals.pop("count")
-            means, totals = {name: round(float(total / count), 4) for name, total in totals.items()}, {}
+            means = {name: round(float(total / count), 4) for name, total in totals.items()}
+            totals, count = {}, 0
             progress.set_postfix(means)
             with (run / "log.jsonl").open("a") as log:
                 print(

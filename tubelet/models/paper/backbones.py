@@ -3,6 +3,7 @@
 import pickle
 import re
 from pathlib import Path
+from typing import cast
 
 import torch
 from safetensors import SafetensorError
@@ -105,7 +106,7 @@ class Backbone(nn.Module):
         parts = list(network.children())[:-1]  # the stem's four, four layers and the global pooling
         split = {8: -3, 16: -2}[self.stride]
         self.trunk, self.tail = nn.Sequential(*parts[:split]), nn.Sequential(*parts[split:])
-        self.channels, self.features = network.feature_info[split]["num_chs"], network.num_features
+        self.channels, self.features = cast(int, network.feature_info[split]["num_chs"]), network.num_features
 
 
 def _read(path: Path) -> Weights:
@@ -123,7 +124,7 @@ def _from_caffe(part: nn.Module, weights: Weights) -> Weights:
     """From the Caffe model's layer names, which its PyTorch ports keep, and its BGR pixels of 0 to 255."""
     stem = {"conv1": "conv1_7x7_s2", "conv2_reduce": "conv2_3x3_reduce", "conv2": "conv2_3x3"}
     branches = ["1x1", "3x3_reduce", "3x3", "double_3x3_reduce", "double_3x3_1", "double_3x3_2", "pool_proj"]
-    converted = {}
+    converted: Weights = {}
     for block, module in part.named_children():
         convs = [name for name, m in module.named_modules(prefix=block) if isinstance(m, inception.Conv)]
         names = branches if len(convs) == len(branches) else branches[1:-1]

@@ -36,7 +36,8 @@ class Propose(nn.Module):
 
     def forward(self, features: Tensor, extent: Tensor) -> tuple[Tensor, Tensor]:
         """Returns every prior's box (B, A, 4), from 0 to 1, and its score (B, A)."""
-        boxes, scores = candidates(*self.rpn(features.permute(0, 3, 1, 2)), extent[:, None])
+        priors, logits, movements = self.rpn(features.permute(0, 3, 1, 2))
+        boxes, scores = candidates(priors, logits, movements, extent[:, None])
         return boxes / torch.cat([extent, extent], -1)[:, None].clamp(min=1), scores
 
 

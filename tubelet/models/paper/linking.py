@@ -31,7 +31,7 @@ class Label(nn.Module):
 
 
 class Link(nn.Module):
-    """Drops duplicate tubelets. Each of the rest continues the track that ended where it starts, or begins one."""
+    """Drops duplicate tubelets. Each other continues the track that ended where it starts, or begins one."""
 
     def forward(
         self,

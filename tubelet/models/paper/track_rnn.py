@@ -67,9 +67,8 @@ class Tracker:
         """pool: (M, 4), the next frame's proposals. Returns the boxes (N, 4) and which are visible (N,)."""
         prior = motion_prior(self._past)
         candidates = around(prior, pool, TEST_CANDIDATES) if len(pool) else prior[:, None]
-        index, visible, self._state = remember(
-            *self._network(feature_map, candidates, self._state), self._state
-        )
+        scores, states = self._network(feature_map, candidates, self._state)
+        index, visible, self._state = remember(scores, states, self._state)
         chosen = candidates.take_along_dim(index[:, None, None], 1)[:, 0]
         boxes = torch.where(visible[:, None], chosen, prior)
         self._past = torch.cat([self._past, boxes[:, None]], 1)[:, -HISTORY:]

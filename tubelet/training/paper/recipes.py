@@ -67,8 +67,8 @@ class DetectorRecipe(Recipe):
         boxes = torch.cat([self.feeder.proposals(video, frame, maps[0]), truth.boxes])
         positive = nearest(boxes, truth.boxes)[0] > POSITIVE_IOU
         boxes = boxes[sample(positive, ~positive, self.each, FOREGROUND_SHARE, random)]
-        outputs = networks.heads(networks.base.describe(maps, boxes[None])[0])
-        classes, refinement = targets.detection_losses(*outputs, boxes, truth) / len(boxes)
+        logits, movements = networks.heads(networks.base.describe(maps, boxes[None])[0])
+        classes, refinement = targets.detection_losses(logits, movements, boxes, truth) / len(boxes)
         return {"class": classes, "box": refinement, **losses}
 
     def _rpn_losses(self, maps: Tensor, true_boxes: Tensor, random: Generator) -> Losses:
@@ -140,7 +140,9 @@ class LstmRecipe(Recipe):
         positive = nearest(anchors, video.truth(frame).boxes)[0] > POSITIVE_IOU
         rows = sample(positive, ~positive, self.each, FOREGROUND_SHARE, random)
         boxes, features = self.feeder.described(video, frames, anchors, rows)
-        logits, movements = self.networks.classifier(features)
+        # cuDNN's LSTM may take FP16 for any autocast, in which gradients of weights this small vanish.
+        with torch.autocast("cuda", enabled=False):
+            logits, movements = self.networks.classifier(features)
         each = [
             targets.detection_losses(logits[:, t], movements[:, t], boxes[:, t], video.truth(frame))
             for t, frame in enumerate(frames)

@@ -85,7 +85,9 @@ def test_refusals(arguments, message, capsys, monkeypatch):
     assert message in line
 
 
-def test_cvat_gets_whole_tracks_that_are_outside_wherever_they_are_not_shown():
+@pytest.mark.parametrize("held", [1, 250])
+def test_cvat_gets_whole_tracks_that_are_outside_wherever_they_are_not_shown(monkeypatch, held):
+    monkeypatch.setattr("tubelet.media.cvat.MOST_HELD", held)
     box = [[1, 2, 30, 40]]
     frames = [make_frame(0, box), make_frame(1), make_frame(2, box, label="a<b", ended=[1])]
     with Outputs([Path("a.xml")], tubelet.open_source("in.mkv")) as outputs:

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import subprocess
 import sys
@@ -6,7 +7,7 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from tubelet.cli.main import EXTRAS, main
+from tubelet.cli.main import EXTRAS, build_parser, main
 
 
 def test_help_imports_nothing_heavy():
@@ -111,3 +112,19 @@ def test_eval_errors(labelled, capsys, arguments, message):
     assert main(["eval", *arguments.split()]) == 1
     (line,) = capsys.readouterr().err.splitlines()
     assert message in line
+
+
+@pytest.mark.parametrize(
+    "arguments", ["{}", "track a.mp4 {}", "track a.mp4 --every {}", "export a --weights {}"]
+)
+def test_an_address_in_the_wrong_place_keeps_its_password(capsys, arguments):
+    with contextlib.suppress(SystemExit):
+        main(arguments.format("rtsp://user:secret@camera.invalid/1").split())
+    message = capsys.readouterr().err
+    assert "rtsp://..." in message
+    assert "secret" not in message
+
+
+def test_a_line_may_start_left_of_the_frame():
+    args = build_parser().parse_args(["track", "a.mp4", "--line", "-5,10,800,10"])
+    assert args.lines == [("", [-5, 10, 800, 10])]

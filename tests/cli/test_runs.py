@@ -28,6 +28,9 @@ class LateStream:
     def __exit__(self, *error):
         self.held = []
 
+    def look(self, image):
+        return image
+
     def push(self, image, *, format, time, detections):
         self.on_push(self.count)
         self.held.append(

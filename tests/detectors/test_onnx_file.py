@@ -86,6 +86,8 @@ def test_files_that_are_no_model(tmp_path, name, message):
     ("name", "text"),
     [
         ("a.txt", "\ufeffcrab\r\n eel \r\nfish\r\n\r\n"),
+        ("a.txt", "0: crab\n2 fish\n1\teel"),
+        ("a.json", json.dumps(["crab\xa0", "eel", "fish"])),
         ("a.json", json.dumps(NAMES)),
         ("a.json", json.dumps(STORED, indent=1)),
     ],
@@ -96,7 +98,8 @@ def test_label_files(tmp_path, name, text):
 
 
 @pytest.mark.parametrize(
-    ("name", "text"), [("a.txt", ""), ("a.txt", "a,b"), ("a.yaml", "names: [a]"), ("a.json", "[1]")]
+    ("name", "text"),
+    [("a.txt", ""), ("a.txt", "a,b"), ("a.txt", "a\x1b[0m"), ("a.yaml", "names: [a]"), ("a.json", "[1]")],
 )
 def test_bad_label_files(tmp_path, name, text):
     (tmp_path / name).write_text(text)

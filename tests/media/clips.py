@@ -1,6 +1,8 @@
 """Small videos and frames for tests."""
 
 import contextlib
+import os
+import threading
 from fractions import Fraction
 
 import av
@@ -45,6 +47,16 @@ def write_video(
             container.mux(stream.encode(frame))
         container.mux(stream.encode(None))
     return path
+
+
+def write_to_pipe(path, data):
+    def write():
+        with contextlib.suppress(BrokenPipeError):
+            path.write_bytes(data)
+
+    os.mkfifo(path)
+    threading.Thread(target=write, daemon=True).start()
+    return str(path)
 
 
 def read(path):

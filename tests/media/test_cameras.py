@@ -1,23 +1,20 @@
-"""RTSP, HTTP and pipes. Every server is the test's own, on 127.0.0.1."""
+"""RTSP and HTTP. Every server is the test's own, on 127.0.0.1."""
 
 import io
 import itertools
 import logging
-import os
 import socket
 import ssl
 import subprocess
 import sys
-import threading
 import time
 import traceback
 
-import numpy as np
 import pytest
 from PIL import Image
 
 from tests.media.cameras import PASSWORD, free_port, http_server, publishing, reply, rtsp_server, write_feed
-from tests.media.clips import noise, read, read_damaged, scene, write_video
+from tests.media.clips import noise, read, read_damaged, scene, write_to_pipe, write_video
 from tests.programs import require
 from tubelet.errors import TubeletError
 from tubelet.media import addresses, camera
@@ -38,12 +35,6 @@ def url(server, request):
 @pytest.fixture(scope="module")
 def feed(tmp_path_factory):
     return write_feed(tmp_path_factory.mktemp("feed") / "feed.mp4", [scene(i) for i in range(20)], 40)
-
-
-def piped(folder, data):
-    os.mkfifo(pipe := folder / f"pipe{len(data)}")
-    threading.Thread(target=pipe.write_bytes, args=(data,), daemon=True).start()
-    return str(pipe)
 
 
 def refusal(source, **options):
@@ -150,21 +141,7 @@ def test_packets_that_pile_up_are_skipped_to_the_next_full_picture(tmp_path, mon
     show = camera.Display.show
     monkeypatch.setattr(camera, "BEHIND", 0.05)
     monkeypatch.setattr(camera.Display, "show", lambda *args: time.sleep(0.01) or show(*args))
-    assert 0 < len(list(open_source(piped(tmp_path, data), camera=True).pictures())) < 150
-
-
-@pytest.mark.parametrize("name", ["a.mkv", "a.avi", "a.flv"])
-def test_a_pipe_that_is_cut_short_is_damaged(tmp_path, name):
-    data = write_video(tmp_path / name, noise(40)).read_bytes()
-    assert read_damaged(piped(tmp_path, data))[1] is None
-    kept, damage = read_damaged(piped(tmp_path, data[: len(data) // 2]))
-    assert f"kept {len(kept)} frames" in damage
-
-
-def test_an_mp4_that_cannot_be_piped_says_so(tmp_path):
-    assert "read as a file" in refusal(
-        piped(tmp_path, write_video(tmp_path / "a.mp4", noise(40)).read_bytes())
-    )
+    assert 0 < len(list(open_source(write_to_pipe(tmp_path / "pipe", data), camera=True).pictures())) < 150
 
 
 def test_a_download_is_a_file_and_a_cut_one_is_damaged(tmp_path):
@@ -210,16 +187,6 @@ def test_certificates_are_checked(tmp_path, monkeypatch):
         assert "certificate" in refusal(f"https://{host}/")
         monkeypatch.setenv("SSL_CERT_FILE", str(pem))
         assert len(read(f"https://{host}/")) == 3
-
-
-def test_standard_input_gives_every_frame_of_the_file(tmp_path):
-    path = write_video(tmp_path / "a.ts", noise(12))
-    code = (
-        "from tubelet.media.reader import open_source\n"
-        "print([(p.time, int(p.image.sum())) for p in open_source('-').pictures()])"
-    )
-    printed = subprocess.check_output([sys.executable, "-c", code], input=path.read_bytes())
-    assert printed.decode().strip() == str([(p.time, int(np.sum(p.image))) for p in read(path)])
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="webcams are files only on Linux")

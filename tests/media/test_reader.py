@@ -118,3 +118,20 @@ def test_reading_ahead_gives_every_frame_before_the_error():
     assert [next(pictures).index for _ in range(50)] == list(range(50))
     with pytest.raises(DamagedVideoError):
         next(pictures)
+
+
+def test_a_sequence_needs_no_seqinfo_and_takes_a_frame_rate(tmp_path):
+    (tmp_path / "img1").mkdir()
+    for number in (1, 2):
+        save_grey(tmp_path / f"img1/{number:06d}.jpg", 0)
+    assert [picture.time for picture in open_source(tmp_path, fps=4).pictures()] == [0, 0.25]
+    with pytest.raises(TubeletError, match="has times of its own"):
+        open_source(write_video(tmp_path / "a.mp4", [scene()]), fps=4)
+
+
+@pytest.mark.parametrize("pattern", ["*.png", "%03d.png", "**/0*"])
+def test_patterns_in_a_folder_with_brackets_in_its_name(tmp_path, pattern):
+    (folder := tmp_path / "day [1]").mkdir()
+    for number in (1, 2):
+        save_grey(folder / f"{number:03d}.png", number)
+    assert [picture.image[0, 0, 0] for picture in read(folder / pattern)] == [1, 2]

@@ -6,14 +6,12 @@ from typing import Any
 from tubelet.cli.options import (
     add_detector_options,
     add_engine_options,
-    box,
+    add_tracking_options,
     detector_options,
     engine_options,
+    tracking_options,
 )
 from tubelet.cli.status import Status
-from tubelet.cli.track import _classes, _every
-
-TRACKING = ("mode", "every", "budget", "roi", "classes", "min_score")
 
 
 def add_parser(subparsers: Any) -> None:
@@ -31,25 +29,18 @@ def add_parser(subparsers: Any) -> None:
         help="jsonl (default), or another that `track -o` writes; may be repeated",
     )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://head:8786")
-    group = parser.add_argument_group("tracking", "as for `tubelet track`")
-    group.add_argument("--mode", choices=["clip", "live"], default="clip")
-    group.add_argument("--every", metavar="N|auto", type=_every, default="auto")
-    group.add_argument("--budget", metavar="SHARE", type=float)
-    group.add_argument("--roi", metavar="X0,Y0,X1,Y1", type=box)
-    group.add_argument("--classes", metavar="A,B", type=_classes, action="extend")
-    group.add_argument("--min-score", metavar="S", type=float)
+    add_tracking_options(parser)
     add_detector_options(parser)
     add_engine_options(parser)
-    parser.set_defaults(run=run)
+    parser.set_defaults(run=run, mode="clip")
 
 
 def run(args: argparse.Namespace) -> int:
     from tubelet.serving.batch.run import Batch
     from tubelet.serving.batch.summary import run_and_report
 
-    tracking = {name: value for name in TRACKING if (value := getattr(args, name)) is not None}
     engine = {**detector_options(args), **engine_options(args)}
-    batch = Batch(args.folder, args.output, args.formats or ["jsonl"], tracking, engine)
+    batch = Batch(args.folder, args.output, args.formats or ["jsonl"], tracking_options(args), engine)
     outcomes = run_and_report(batch, args.scheduler)
     if any(outcome.failure for outcome in outcomes):
         return Status.FAILED

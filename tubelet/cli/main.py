@@ -3,9 +3,10 @@
 import argparse
 import io
 import os
+import re
 import sys
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from tubelet.cli import batch, bench, doctor, eval, export, follow, serve, track, train
 from tubelet.cli.status import Status
@@ -29,8 +30,12 @@ EXTRAS = {
 
 
 class Parser(argparse.ArgumentParser):
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self._negative_number_matcher = re.compile(r"-\.?\d")  # as in Python 3.14: -5,0,90,0 is a value
+
     def error(self, message: str) -> NoReturn:
-        self.exit(Status.USAGE, f"{self.prog}: {message} (see {self.prog} --help)\n")
+        self.exit(Status.USAGE, f"{self.prog}: {_without_logins(message)} (see {self.prog} --help)\n")
 
 
 class ShowVersion(argparse.Action):
@@ -81,5 +86,10 @@ def _extra_with(module: str, command: str) -> str | None:
 
 
 def _fail(message: str, status: Status) -> int:
-    print("tubelet:", *message.splitlines(), file=sys.stderr)
+    print("tubelet:", *_without_logins(message).splitlines(), file=sys.stderr)
     return int(status)
+
+
+def _without_logins(message: str) -> str:
+    """A camera's address may have been given where a file or an option belongs."""
+    return re.sub(r"(?i)\b(rtsps?|rtmps?|https?):/\S*[@?=][^\s']*", r"\1://...", message)

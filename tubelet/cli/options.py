@@ -23,6 +23,7 @@ def add_video_options(parser: argparse.ArgumentParser) -> None:
         help=".jsonl, .txt (MOTChallenge), .csv, .json (COCO), .xml (CVAT) or .mp4 (drawn); may be repeated",
     )
     parser.add_argument("--show", action="store_true", help="show the drawn frames in a window; Q stops")
+    parser.add_argument("--fps", metavar="N", type=float, help="the frame rate of images (default: 30)")
     group = parser.add_argument_group("counting")
     for kind, points, about in (
         ("line", "X0,Y0,X1,Y1", "count crossings by direction and class"),
@@ -52,6 +53,34 @@ def add_video_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--camera", action="store_true", help="the pipe carries live video: drop frames to keep up"
     )
+
+
+def add_tracking_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("tracking")
+    group.add_argument(
+        "--mode",
+        choices=["clip", "live"],
+        help="clip (default for files) looks ahead; live (for cameras) uses only the past",
+    )
+    group.add_argument(
+        "--every", metavar="N|auto", type=_every, default="auto", help="detect on frames 0, N, 2N..."
+    )
+    group.add_argument(
+        "--budget",
+        metavar="SHARE",
+        type=float,
+        default=1 / 8,
+        help="of the frames, for auto to detect on (default: 0.125)",
+    )
+    group.add_argument("--roi", metavar="X0,Y0,X1,Y1", type=box, help="look only at this part of the frame")
+    group.add_argument(
+        "--classes", metavar="A,B", type=_classes, action="extend", help="report only these, e.g. person,car"
+    )
+    group.add_argument("--min-score", metavar="S", type=float, help="detector score needed to start a track")
+
+
+def tracking_options(args: argparse.Namespace) -> dict[str, Any]:
+    return {name: getattr(args, name) for name in ("mode", "every", "budget", "roi", "classes", "min_score")}
 
 
 def add_detector_options(parser: argparse.ArgumentParser) -> None:
@@ -106,3 +135,13 @@ def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"{text!r} is not a whole number of 1 or more")
     return int(text)
+
+
+def _every(text: str) -> int | str:
+    return text if text == "auto" else positive_int(text)
+
+
+def _classes(text: str) -> list[str]:
+    if not (names := [name.strip() for name in text.split(",") if name.strip()]):
+        raise argparse.ArgumentTypeError("names no class; give names such as person,car")
+    return names

@@ -27,7 +27,7 @@ def run_to_files(
     counter = Counter(lines=_named(args.lines, "line"), zones=_named(args.zones, "zone"))
     if args.events and not counter.shapes:
         raise TubeletError("--events: there is nothing to count; add a --line or a --zone")
-    source = open_source(args.source, timeout=args.timeout, camera=args.camera)
+    source = open_source(args.source, timeout=args.timeout, camera=args.camera, fps=args.fps)
     for shape in counter.shapes:
         shape.check_inside(source.width, source.height)
     outputs = Outputs(

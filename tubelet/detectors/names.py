@@ -3,6 +3,8 @@
 import ast
 import json
 import os
+import re
+import reprlib
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,8 @@ from tubelet.media.text import numbered_lines
 
 Labels = str | os.PathLike[str] | Sequence[str]
 MOST_LABELS, LONGEST_LABEL = 100_000, 100
+CONTROLS = re.compile("[\\0-\\x1f\\x7f-\\x9f\\ud800-\\udfff\\ufffe\\uffff]")
+NUMBERED = re.compile(r"(\d{1,5})(?::\s*|\s+)(.+)")
 
 
 def read_labels(labels: Labels) -> tuple[str, ...]:
@@ -27,7 +31,8 @@ def read_labels(labels: Labels) -> tuple[str, ...]:
             raise TubeletError(f'{path}: not JSON such as ["person", "car"]') from None
     if path.suffix.lower() in (".yaml", ".yml") or (len(lines) == 1 and "," in lines[0]):
         raise TubeletError(f"{path}: not a list of names; write one a line, in the order of the class ids")
-    return _checked(lines, str(path))
+    numbered = {match[1]: match[2] for match in map(NUMBERED.fullmatch, lines) if match}
+    return _checked(numbered if len(numbered) == len(lines) and "0" in numbered else lines, str(path))
 
 
 def stored_labels(text: str, where: str) -> tuple[str, ...]:
@@ -42,10 +47,16 @@ def _checked(names: Any, where: str) -> tuple[str, ...]:
     if isinstance(names, dict) and all(str(key).isdecimal() and int(key) < MOST_LABELS for key in names):
         by_id = {int(key): name for key, name in names.items()}
         names = [by_id.get(number, "N/A") for number in range(max(by_id, default=-1) + 1)]
-    if not (
-        isinstance(names, list)
-        and 0 < len(names) <= MOST_LABELS
-        and all(isinstance(n, str) and n.isprintable() and 0 < len(n.strip()) <= LONGEST_LABEL for n in names)
-    ):
-        raise TubeletError(f"{where}: needs one or more class names, each of 1 to {LONGEST_LABEL} characters")
-    return tuple(name.strip() for name in names)
+    if not (isinstance(names, list) and 0 < len(names) <= MOST_LABELS):
+        raise TubeletError(f"{where}: needs one or more class names, listed in the order of their ids")
+    return tuple(_name(name, number, where) for number, name in enumerate(names))
+
+
+def _name(given: Any, number: int, where: str) -> str:
+    name = " ".join(given.split()) if isinstance(given, str) else ""
+    if not 0 < len(name) <= LONGEST_LABEL or CONTROLS.search(name):
+        raise TubeletError(
+            f"{where}: class {number} is {reprlib.repr(given)}; "
+            f"class names are text of 1 to {LONGEST_LABEL} characters"
+        )
+    return name

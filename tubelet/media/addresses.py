@@ -12,6 +12,7 @@ from av.container import InputContainer
 
 from tubelet.errors import TubeletError
 from tubelet.media.decoding import open_container
+from tubelet.media.faults import WatchedPipe
 
 # What FFmpeg may use for each scheme. None reaches a file.
 PROTOCOLS = {
@@ -39,11 +40,11 @@ class Address:
     timeout: float | None = None  # seconds of silence; None for a pipe, which ends when its writer does
     options: dict[str, str] = field(default_factory=dict)
 
-    def connect(self) -> InputContainer:
+    def connect(self, through: WatchedPipe | None = None) -> InputContainer:
         began = time.monotonic()
         try:
             return open_container(
-                self.url, self.protocols, format=self.format, timeout=self.timeout, **self.options
+                through or self.url, self.protocols, format=self.format, timeout=self.timeout, **self.options
             )
         except av.FFmpegError as error:
             advice = next((text for kind, text in ADVICE.items() if isinstance(error, kind)), None)

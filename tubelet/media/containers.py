@@ -1,12 +1,17 @@
-"""Finds where a video file's structure breaks.
+"""What each container's structure says about its length.
 
 FFmpeg ends quietly at a cut and skips quietly over garbage, and a header's frame count may simply be wrong.
 The sizes that a container gives its parts are the dependable sign.
 """
 
-from collections.abc import Callable
-from pathlib import Path
-from typing import BinaryIO
+import re
+from collections.abc import Callable, Generator
+
+# A walk goes forwards only. It yields a position and a count, and is sent those bytes, or fewer at the end.
+# It returns the least size that the whole can have.
+Walk = Generator[tuple[int, int], bytes, int]
+# Given the first bytes, the last bytes and the size: how many bytes are missing at least.
+Ending = Callable[[bytes, bytes, int], int]
 
 SEGMENT, CLUSTER = 0x18538067, 0x1F43B675
 MATROSKA_LEAVES = {
@@ -14,110 +19,135 @@ MATROSKA_LEAVES = {
     *(0x114D9B74, 0x1549A966, 0x1654AE6B, 0x1C53BB6B, 0x1941A469, 0x1043A770, 0x1254C367),  # of a segment
     *(0xE7, 0x5854, 0xA7, 0xAB, 0xA3, 0xA0, 0xAF),  # of a cluster
 }
+CHROMA_STEPS = {b"420": (2, 2), b"422": (2, 1), b"444": (1, 1), b"411": (4, 1)}
 
 
-def find_fault(path: Path, demuxer: str) -> str | None:
-    """What is wrong with the file, as a clause; None if nothing is, or if its format cannot tell."""
-    walk = WALKERS.get(demuxer.split(",")[0])
-    if walk is None:
-        return None
-    size = path.stat().st_size
-    with path.open("rb") as file:
-        reached = walk(file, size)
-    if reached > size:
-        return f"the file is cut short (at least {reached - size:,} bytes are missing)"
-    return f"the file is garbled at byte {reached:,} of {size:,}" if reached < size else None
+class GarbledError(Exception):
+    """Its argument is the position at which a part should have begun."""
 
 
-# A walker returns the file's size if all is well, less where it meets garbage, and more if a part overruns.
-
-
-def _mp4(file: BinaryIO, size: int) -> int:
-    at = 0
-    while at + 8 <= size:
-        file.seek(at)
-        header = file.read(16)
+def _mp4() -> Walk:
+    at = least = 0
+    while len(header := (yield at, 16)) >= 8:
         length = int.from_bytes(header[:4], "big")
         if length == 1:
             length = int.from_bytes(header[8:], "big")
-        if at + length > size and header[4:8] in (b"mdat", b"moof", b"moov"):
-            return at + length
         if length < 8:
             break
         at += length
-    return size  # phones append data of their own
+        if header[4:8] in (b"mdat", b"moof", b"moov"):  # phones append data of their own
+            least = at
+    return least
 
 
-def _matroska(file: BinaryIO, size: int) -> int:
-    def number() -> tuple[int, int]:
-        """EBML's variable-length integer, and the marker bit that gives its length."""
-        first = file.read(1) or b"\0"
-        length = 9 - first[0].bit_length()
-        return int.from_bytes(first + file.read(length - 1), "big"), 1 << 7 * length
-
-    at, end = 0, size
-    while at < end:
-        file.seek(at)
-        (element, _), (length, marker) = number(), number()
-        length -= marker
-        if element == SEGMENT and length != marker - 1:  # all ones: a live recording, of unknown length
-            end = file.tell() + length
-            if end > size:
-                return end
-        if element in (SEGMENT, CLUSTER):
-            at = file.tell()
-        elif element in MATROSKA_LEAVES and length >= 0:
-            at = file.tell() + length
-        else:
-            return at
-    return max(at, size)
+def _matroska() -> Walk:
+    at, least, end = 0, 0, None
+    while (end is None or at < end) and (header := (yield at, 12)):
+        start = 9 - header[0].bit_length()  # EBML's integers give their own length by their first set bit
+        if start <= 4 and start >= len(header):
+            return at + start + 1
+        element = int.from_bytes(header[:start], "big")
+        if element not in MATROSKA_LEAVES and element not in (SEGMENT, CLUSTER):
+            raise GarbledError(at)
+        if not (width := 9 - header[start].bit_length()) <= 8:
+            raise GarbledError(at)
+        ones = (1 << 7 * width) - 1
+        length = int.from_bytes(header[start : start + width], "big") & ones
+        at += start + width
+        if element in MATROSKA_LEAVES:
+            at += length
+        elif length != ones:  # or it is a live recording, of unknown length
+            least = max(least, at + length)
+            end = at + length if element == SEGMENT else end
+    return max(at, least)
 
 
-def _avi(file: BinaryIO, size: int) -> int:
-    at, end = 0, 0
-    while at < size:
-        file.seek(at)
-        kind, length = file.read(4), int.from_bytes(file.read(4), "little")
+def _avi() -> Walk:
+    at, least, end = 0, 0, None
+    while header := (yield at, 8):
+        kind, length = header[:4], int.from_bytes(header[4:], "little")
         if kind == b"RIFF":
-            end = size if length in (0, 0xFFFFFFFF) else at + 8 + length  # unknown, if written to a pipe
-            if end > size:
-                return end
-        elif at >= end:
+            end = None if length in (0, 0xFFFFFFFF) else at + 8 + length  # unknown, if written to a pipe
+        elif end is not None and at >= end:
             break
         elif not kind.replace(b" ", b"").isalnum():
-            return at
+            raise GarbledError(at)
         if kind in (b"RIFF", b"LIST"):
             at += 12
-        elif at + 8 + length > size:
-            return at + 8 + length
         else:
-            at += 8 + length + length % 2
-    return size
+            least = at + 8 + length
+            at = least + length % 2
+    return max(least, end or 0)
 
 
-def _flv(file: BinaryIO, size: int) -> int:
+def _flv() -> Walk:
     at = 13
-    while at < size:
-        file.seek(at)
-        header = file.read(4)
+    while header := (yield at, 4):
         if header[0] & 0x1F not in (8, 9, 18):  # audio, video, script
-            break
+            raise GarbledError(at)
         at += 15 + int.from_bytes(header[1:], "big")
     return at
 
 
-def _transport_stream(file: BinaryIO, size: int) -> int:
-    head = file.read(2048)
+def _ogg() -> Walk:
+    at, closed = 0, False
+    while len(header := (yield at, 27 + 255)) >= 27:
+        if header[:4] != b"OggS":
+            if closed:
+                break
+            raise GarbledError(at)
+        at += 27 + header[26] + sum(header[27 : 27 + header[26]])
+        closed = bool(header[5] & 4)  # the last page of a stream
+    return at if closed else at + 27
+
+
+def _mxf() -> Walk:
+    at = 0
+    while header := (yield at, 25):
+        if len(header) < 17:
+            return at + 17
+        if header[:4] != b"\x06\x0e\x2b\x34":
+            if not at:  # some begin with data of their own
+                return 0
+            raise GarbledError(at)
+        width = header[16] - 0x80
+        at += 17 + (header[16] if width < 0 else width + int.from_bytes(header[17 : 17 + width], "big"))
+    return at
+
+
+def _transport_stream(head: bytes, tail: bytes, size: int) -> int:
     for length, sync in ((188, 0), (192, 4), (204, 0)):
         if set(head[sync::length]) == {0x47}:
-            return size + -size % length
-    return size
+            return -size % length
+    return 0
 
 
-WALKERS: dict[str, Callable[[BinaryIO, int], int]] = {
+def _y4m(head: bytes, tail: bytes, size: int) -> int:
+    header = re.match(rb"YUV4MPEG2 W(\d+) H(\d+) (?:.*?\bC(\d{3}|mono)(p?\d+|alpha)?)?.*\n(?=FRAME\n)", head)
+    if not header or header[4] == b"alpha":
+        return 0
+    width, height = int(header[1]), int(header[2])
+    steps = CHROMA_STEPS.get(header[3] or b"420")
+    samples = width * height + (2 * -(-width // steps[0]) * -(-height // steps[1]) if steps else 0)
+    return (header.end() - size) % (len(b"FRAME\n") + samples * (2 if header[4] else 1))
+
+
+def _closed_by(marker: bytes) -> Ending:
+    return lambda head, tail, size: int(marker not in tail and any(tail))  # cameras pad with zeros
+
+
+# By the first name of FFmpeg's demuxer.
+WALKS: dict[str, Callable[[], Walk]] = {
     "mov": _mp4,
     "matroska": _matroska,
     "avi": _avi,
     "flv": _flv,
+    "ogg": _ogg,
+    "mxf": _mxf,
+}
+ENDINGS: dict[str, Ending] = {
     "mpegts": _transport_stream,
+    "yuv4mpegpipe": _y4m,
+    "gif": _closed_by(b"\0;"),
+    **dict.fromkeys(("mjpeg", "mpjpeg", "jpeg_pipe"), _closed_by(b"\xff\xd9")),
 }

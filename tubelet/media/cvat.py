@@ -1,5 +1,6 @@
 """Writes CVAT for video 1.1, which keeps tracks and their classes."""
 
+import io
 import shutil
 import tempfile
 from dataclasses import dataclass, field
@@ -9,12 +10,15 @@ from xml.sax.saxutils import escape, quoteattr
 from tubelet.frame import Frame
 from tubelet.media.source import Source
 
+MOST_HELD = 250  # of a track's boxes in memory
+
 
 @dataclass
 class _Track:
     label: str = ""
     corners: str = ""
     boxes: list[str] = field(default_factory=list)
+    stored: list[tuple[int, int]] = field(default_factory=list)  # where its earlier boxes are: start, length
 
     def add(self, frame: int, outside: bool) -> None:
         self.boxes.append(
@@ -28,6 +32,7 @@ class CvatWriter:
     def __init__(self, path: Path, source: Source) -> None:
         self._path, self._source = path, source
         self._finished = tempfile.TemporaryFile("w+", encoding="utf-8", dir=path.parent)  # noqa: SIM115
+        self._store = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
         self._tracks: dict[int, _Track] = {}
         self._shown: set[int] = set()
         self._ended: list[int] = []
@@ -43,10 +48,14 @@ class CvatWriter:
             track = self._tracks.setdefault(id, _Track())
             track.label, track.corners = label, f'xtl="{x0:.2f}" ytl="{y0:.2f}" xbr="{x1:.2f}" ybr="{y1:.2f}"'
             track.add(frame.index, outside=False)
+            if len(track.boxes) >= MOST_HELD:
+                start = self._store.seek(0, io.SEEK_END)
+                track.stored.append((start, self._store.write("".join(track.boxes).encode())))
+                track.boxes.clear()
         self._shown, self._ended, self._length = set(ids), frame.ended_ids.tolist(), frame.index + 1
 
     def close(self) -> None:
-        with self._finished, self._path.open("w", encoding="utf-8") as file:
+        with self._finished, self._store, self._path.open("w", encoding="utf-8") as file:
             self._put(sorted(self._tracks))
             labels = "".join(f"<label><name>{escape(name)}</name></label>" for name in sorted(self._labels))
             file.write(
@@ -63,5 +72,8 @@ class CvatWriter:
         for id in ids:
             if track := self._tracks.pop(id, None):
                 self._labels.add(track.label)
-                head = f'<track id="{id}" label={quoteattr(track.label)} source="auto">\n'
-                self._finished.writelines([head, *track.boxes, "</track>\n"])
+                self._finished.write(f'<track id="{id}" label={quoteattr(track.label)} source="auto">\n')
+                for start, length in track.stored:
+                    self._store.seek(start)
+                    self._finished.write(self._store.read(length).decode())
+                self._finished.writelines([*track.boxes, "</track>\n"])

@@ -27,9 +27,9 @@ LENIENT_TAGS: dict[str, Any] = (
 
 
 def open_container(
-    url: str, protocols: str, *, format: str | None = None, timeout: float | None = None, **options: str
+    url: Any, protocols: str, *, format: str | None = None, timeout: float | None = None, **options: str
 ) -> InputContainer:
-    """protocols: all that FFmpeg may use for it. Its errors hold the address, password and all."""
+    """url: or a file object; protocols: all that FFmpeg may use for it. Errors hold the whole address."""
     return av.open(
         url,
         "r",

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Generator, Iterable
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -10,7 +11,7 @@ from PIL import Image, ImageOps
 from tubelet.errors import TubeletError
 from tubelet.media.source import MAX_SIDE, DamagedVideoError, Picture, Source, check_size
 
-SUFFIXES = (".jpg", ".jpeg", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".webp", ".tif", ".tiff", ".ppm", ".pgm")
 FORMATS = ("JPEG", "PNG", "BMP", "WEBP", "TIFF", "PPM")
 
 
@@ -28,9 +29,9 @@ def images_among(paths: Iterable[Path]) -> list[Path]:
 class ImageFiles(Source):
     def __init__(self, name: str, files: list[Path], frame_rate: float) -> None:
         self.name, self.files, self.frame_rate, self.length = name, files, frame_rate, len(files)
-        first = next(filter(None, map(_read, files)), None)
+        first = next(filter(None, map(read_image, files)), None)
         if first is None:
-            raise TubeletError(f"{name}: no image that can be read ({', '.join(SUFFIXES)})")
+            raise TubeletError(f"{name}: no image that can be read; check that the files are whole")
         self.width, self.height = first.size
         self._read_so_far: list[Path] = []
 
@@ -42,7 +43,7 @@ class ImageFiles(Source):
         start = None
         self.resized, self._read_so_far = 0, []
         for index, path in enumerate(self.files):
-            image = _read(path)
+            image = read_image(path)
             if image is None:
                 lost.append(path)
                 continue
@@ -59,7 +60,7 @@ class ImageFiles(Source):
             )
 
 
-def _read(path: Path) -> Image.Image | None:
+def read_image(path: Path | BinaryIO) -> Image.Image | None:
     """Upright RGB, or None if the file is damaged."""
     try:
         with Image.open(path, formats=FORMATS) as stored:

@@ -90,16 +90,18 @@ def read_info(folder: Path) -> SequenceInfo:
     except configparser.Error as error:
         raise TubeletError(f"{path}: not an INI file ({error.message.splitlines()[0]})") from None
 
+    def text(key: str) -> str:
+        return parser.get("Sequence", key, fallback="").strip('"')
+
     def positive(key: str) -> float:
-        text = parser.get("Sequence", key, fallback="")
-        if not (value := _number(text)) > 0:
-            raise TubeletError(f"{path}: [Sequence] needs {key} set to a number over 0, not {text!r}")
+        if not (value := _number(text(key))) > 0:
+            raise TubeletError(f"{path}: [Sequence] needs {key} set to a number over 0, not {text(key)!r}")
         return value
 
     video = folder / "video.mp4"
     return SequenceInfo(
-        name=parser.get("Sequence", "name", fallback="") or folder.resolve().name,
-        source=video if video.exists() else folder / parser.get("Sequence", "imDir", fallback="img1"),
+        name=text("name") or folder.resolve().name,
+        source=video if video.exists() else folder / (text("imDir") or "img1"),
         frame_rate=positive("frameRate"),
         length=int(positive("seqLength")),
         width=int(positive("imWidth")),

@@ -5,10 +5,12 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Generator, Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tubelet.errors import TubeletError
 from tubelet.media import images
@@ -17,10 +19,15 @@ from tubelet.media.source import DEFAULT_FRAME_RATE, DEFAULT_TIMEOUT, Picture, S
 
 READ_AHEAD = 8  # a keyframe gap's worth, decoded while the detector runs
 READ_AHEAD_BYTES = 100_000_000
+STANDARD_INPUT = Path("/dev/stdin")
 
 
 def open_source(
-    source: str | os.PathLike[str] | int, *, timeout: float = DEFAULT_TIMEOUT, camera: bool = False
+    source: str | os.PathLike[str] | int,
+    *,
+    timeout: float = DEFAULT_TIMEOUT,
+    camera: bool = False,
+    fps: float | None = None,
 ) -> Source:
     """A video file, images, a sequence folder, an RTSP or HTTP address, a webcam, or "-" for standard input.
 
@@ -29,7 +36,10 @@ def open_source(
     Args:
         timeout: seconds of silence after which a connection has failed.
         camera: a pipe carries live video, so drop the frames that cannot be kept up with.
+        fps: the frame rate of images, which have no times of their own.
     """
+    if fps is not None and not 1e-6 <= fps <= 1e4:
+        raise TubeletError(f"fps {fps!r}: choose a number of frames a second over 0, up to 10000")
     if not 0 < timeout < 1e6:
         raise TubeletError(f"timeout {timeout!r}: choose a number of seconds over 0")
     name = str(source) if isinstance(source, int) else os.fspath(source)
@@ -37,38 +47,60 @@ def open_source(
         passing = _open_passing(name, timeout, camera) if isinstance(source, str | int) else None
         if camera and not passing:
             raise TubeletError("camera: only a pipe can be read as a camera; leave it out for files")
-        return passing or _open(name)
+        opened = passing or _open(name)
     except OSError as error:
         raise TubeletError(f"{_shown(name)}: cannot be read ({error.strerror})") from None
+    if fps is not None:
+        if not isinstance(opened, images.ImageFiles):
+            raise TubeletError(f"fps: {opened.name} has times of its own; leave it out")
+        opened.frame_rate = fps
+    return opened
 
 
-def read_ahead(source: Source) -> Generator[Picture, None, None]:
-    """The source's pictures, decoded on a thread that stays a few frames ahead."""
+def read_ahead(source: Source, look: Callable[[Any], Any] | None = None) -> Generator[Picture, None, None]:
+    """The source's pictures, decoded on a thread that stays a few frames ahead.
+
+    look: a second thread puts each image through it, unless the source is live. See `Stream.look`.
+    """
     if source.live:  # it has a thread of its own, and must not get ahead
         yield from source.pictures()
         return
     depth = min(READ_AHEAD, max(2, READ_AHEAD_BYTES // (3 * source.width * source.height)))
+    decoder, looker = (ThreadPoolExecutor(1, f"tubelet-{job}") for job in ("decode", "look"))
+
+    def looked(decoded: Future[Picture | None], look: Callable[[Any], Any]) -> Picture | None:
+        picture = decoded.result()
+        return picture and replace(picture, image=look(picture.image))
+
+    def ask() -> Future[Picture | None]:
+        decoded = decoder.submit(next, pictures, None)
+        return looker.submit(looked, decoded, look) if look else decoded
+
     with closing(source.pictures()) as pictures:
-        decoder = ThreadPoolExecutor(1, thread_name_prefix="tubelet-decode")
         try:
-            queue = deque(decoder.submit(next, pictures, None) for _ in range(depth))
+            queue = deque(ask() for _ in range(depth))
             while (picture := queue.popleft().result()) is not None:
-                queue.append(decoder.submit(next, pictures, None))
+                queue.append(ask())
                 yield picture
         finally:
             decoder.shutdown(cancel_futures=True)
+            looker.shutdown(cancel_futures=True)
 
 
 def _open_passing(name: str, timeout: float, camera: bool) -> Source | None:
     """The source, if it is one that can be read only once."""
     from tubelet.media import addresses
     from tubelet.media.camera import Camera
-    from tubelet.media.video_file import PassingVideo
+    from tubelet.media.video_file import Download, PipedVideo, VideoFile
 
     if re.match(r"[A-Za-z][\w+]+://", name):
         address = addresses.network(name, timeout)
     elif name == "-" or Path(name).is_fifo():
         address = addresses.pipe(name)
+        if not camera:
+            if name == "-" and sys.platform == "linux" and STANDARD_INPUT.is_file():
+                return VideoFile(STANDARD_INPUT)
+            return PipedVideo(address, 0 if name == "-" else name)
     elif re.fullmatch(r"\d\d?|webcam:.+", name) and not Path(name).exists():
         address = addresses.webcam(name.removeprefix("webcam:"), timeout)
     elif sys.platform == "linux" and str(Path(name).resolve()).startswith("/dev/video"):
@@ -78,9 +110,9 @@ def _open_passing(name: str, timeout: float, camera: bool) -> Source | None:
     container = address.connect()
     # What HTTP gives with a length is a file. Some Motion JPEG cameras state one all the same.
     download = address.url.startswith("http") and (container.size or 0) > 0
-    if camera or (address.timeout and (not download or container.format.name == "mpjpeg")):
-        return Camera(address, container)
-    return PassingVideo(address.name, container)
+    if download and not camera and container.format.name != "mpjpeg":
+        return Download(address.name, container)
+    return Camera(address, container)
 
 
 def _shown(name: str) -> str:
@@ -101,7 +133,8 @@ def _open(name: str) -> Source:
         sequence = path.resolve().parent
         if (sequence / "seqinfo.ini").is_file():
             return _images(name, path.iterdir(), read_info(sequence).frame_rate)
-        return _images(name, path.iterdir())
+        frames = path / "img1"  # MOT15's sequences have no seqinfo.ini
+        return _images(name, (frames if frames.is_dir() else path).iterdir())
     if path.is_file():
         if not path.stat().st_size:
             raise TubeletError(f"{name}: the file is empty")
@@ -112,10 +145,21 @@ def _open(name: str) -> Source:
         return VideoFile(path)
     if path.exists():
         raise TubeletError(f"{name}: not a file, a folder or a webcam")
-    if matches := glob.glob(str(path), recursive=True):  # noqa: PTH207 (the pattern may be absolute)
-        return _images(name, map(Path, matches))
+    if matches := _matching(path):
+        return _images(name, matches)
     raise TubeletError(f"{_shown(name)}: no such file or folder")
 
 
+def _matching(pattern: Path) -> list[Path]:
+    """A glob, or FFmpeg's %06d. The folders that exist are taken as they are, brackets and all."""
+    root = next(folder for folder in pattern.parents if folder.is_dir() or folder == folder.parent)
+    rest = re.sub(r"%\d*d", "[0-9]*", str(pattern.relative_to(root)))
+    return [root / name for name in glob.glob(rest, root_dir=root, recursive=True)]  # noqa: PTH207
+
+
 def _images(name: str, paths: Iterable[Path], frame_rate: float = DEFAULT_FRAME_RATE) -> Source:
-    return images.ImageFiles(name, images.images_among(paths), frame_rate)
+    if not (files := images.images_among(paths)):
+        raise TubeletError(
+            f"{name}: no image ({', '.join(images.SUFFIXES)}); for several videos use `tubelet batch`"
+        )
+    return images.ImageFiles(name, files, frame_rate)

@@ -28,7 +28,7 @@ def _read_jsonl(path: Path) -> Rows:
     labels: dict[str, int] = {}
     for number, line in numbered_lines(path):
         try:
-            record = json.loads(line)
+            record = json.loads(line, parse_int=float)  # `int` has an error of its own for long numbers
             frame = _field(record, "frame")
             if not _is_whole(frame) or frame < 0:
                 raise ValueError('"frame" is not a whole number counted from 0')
@@ -60,7 +60,7 @@ def _parse_object(item: Any) -> tuple[str, list[float]]:
         raise ValueError('"score" is not a number')
     if not _is_whole(track := item.get("id", -1)):
         raise ValueError('"id" is not a whole number')
-    return label, [track, score, *box]
+    return " ".join(label.split()), [track, score, *box]
 
 
 def _field(record: Any, key: str) -> Any:

@@ -50,7 +50,7 @@ class Source(ABC):
         """Every good frame in order, then DamagedVideoError if anything was lost."""
 
     def stop(self) -> None:  # noqa: B027 (other sources end by themselves)
-        """End a camera's `pictures`, also while it waits. Safe from a signal handler or any thread."""
+        """End a wait for a camera or a pipe. Safe from a signal handler or any thread."""
 
     def frame_name(self, frame: int) -> str:
         """A file name for the frame that was given out in this place, counted from 0."""

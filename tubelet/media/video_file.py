@@ -1,7 +1,9 @@
 """A video with an end, read through FFmpeg: a local file, a pipe or a download. No frame is dropped."""
 
 import contextlib
+import io
 import itertools
+import weakref
 from abc import abstractmethod
 from collections.abc import Generator
 from pathlib import Path
@@ -10,7 +12,7 @@ import av
 from av.container import InputContainer
 
 from tubelet.errors import TubeletError
-from tubelet.media.containers import find_fault
+from tubelet.media.addresses import Address
 from tubelet.media.decoding import (
     Clock,
     Losses,
@@ -21,13 +23,16 @@ from tubelet.media.decoding import (
     video_stream,
 )
 from tubelet.media.display import Display
+from tubelet.media.faults import WatchedPipe, find_fault
 from tubelet.media.source import DamagedVideoError, Picture, Source, check_size
 
 
 class _Video(Source):
+    _display: Display | None = None  # kept between readings: for HDR its colour tables take seconds to make
+
     def _decode(self, container: InputContainer) -> Generator[Picture, None, None]:
         """Reads `container` to its end, and closes it."""
-        losses, display, count = Losses(), None, 0
+        losses, display, count = Losses(), self._display, 0
         self.resized = 0
         with container:
             stream, demuxer = video_stream(self.name, container), container.format.name
@@ -38,7 +43,7 @@ class _Video(Source):
             for frame in decode_packets(container.demux(stream), stream, losses):
                 check_size(self.name, frame.width, frame.height)
                 if display is None:
-                    display = Display(frame, stream.sample_aspect_ratio)
+                    display = self._display = Display(frame, stream.sample_aspect_ratio)
                     check_size(self.name, *display.size)
                 self.resized += (frame.width, frame.height) != display.coded_size
                 time = clock.tick(timestamp(frame, stream, demuxer))
@@ -93,14 +98,11 @@ class VideoFile(_Video):
             ) from None
 
 
-class PassingVideo(_Video):
-    """A pipe or a download, which can be read only once."""
+class _PassingVideo(_Video):
+    """It can be read only once."""
 
     def __init__(self, name: str, container: InputContainer) -> None:
         self.name, self.files = name, []
-        # Sound may go on for a little longer than the picture.
-        slack = 3.0 if container.streams.audio else 0.5
-        self._least_time = ((container.duration or 0) - (container.start_time or 0)) / av.time_base - slack
         self._rest = self._decode(container)
         self._first = [next(self._rest)]
         self.height, self.width = self._first[0].image.shape[:2]
@@ -112,7 +114,42 @@ class PassingVideo(_Video):
             yield from itertools.chain([self._first.pop()], self._rest)
 
     def _fault(self, demuxer: str, last_time: float | None) -> str | None:
-        if last_time is None:
-            return "an MP4 with its index at the end must be read as a file" if "mp4" in demuxer else None
-        cut = "matroska" in demuxer and last_time + 1 / self.frame_rate < self._least_time
-        return "it ends sooner than its header says" if cut else None  # its demuxer gives no other sign
+        unreadable = last_time is None and "mp4" in demuxer
+        return "an MP4 with its index at the end must be read as a file" if unreadable else None
+
+
+class PipedVideo(_PassingVideo):
+    def __init__(self, address: Address, file: str | int) -> None:
+        """file: the pipe's path, or its descriptor."""
+        self._pipe = WatchedPipe(io.FileIO(file, closefd=isinstance(file, str)))
+        weakref.finalize(self, self._pipe.close)
+        container = address.connect(self._pipe)
+        self._pipe.watch(container.format.name)
+        super().__init__(address.name, container)
+
+    def stop(self) -> None:
+        self._pipe.stopped = True
+
+    def pictures(self) -> Generator[Picture, None, None]:
+        try:
+            yield from super().pictures()
+        except DamagedVideoError:
+            if not self._pipe.stopped:  # or the cut is our own
+                raise
+        finally:
+            self._pipe.close()
+
+    def _fault(self, demuxer: str, last_time: float | None) -> str | None:
+        return super()._fault(demuxer, last_time) or self._pipe.fault()
+
+
+class Download(_PassingVideo):
+    def __init__(self, name: str, container: InputContainer) -> None:
+        slack = 3.0 if container.streams.audio else 0.5  # sound may go on for longer than the picture
+        self._least_time = ((container.duration or 0) - (container.start_time or 0)) / av.time_base - slack
+        super().__init__(name, container)
+
+    def _fault(self, demuxer: str, last_time: float | None) -> str | None:
+        if "matroska" in demuxer and (last_time or 0) + 1 / self.frame_rate < self._least_time:
+            return "it ends sooner than its header says"  # its demuxer gives no other sign
+        return super()._fault(demuxer, last_time)

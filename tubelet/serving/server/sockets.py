@@ -130,7 +130,7 @@ class _Session:
             raise HTTPException(413, "the frame has far too many pixels; scale it down") from None
         except (OSError, SyntaxError, ValueError):
             raise TubeletError(NOT_A_FRAME) from None
-        image = images._read(io.BytesIO(encoded))  # type: ignore[arg-type]
+        image = images.read_image(io.BytesIO(encoded))
         if image is None:
             raise TubeletError(NOT_A_FRAME)
         return image

@@ -71,6 +71,7 @@ class StageSpec:
     kernel: Kernel | None = None
     uses_detector: bool = False
     heavy: bool = False  # dense enough to be worth threads and FP16
+    rowwise: bool = False  # no row of the table reads another, so a host may run it on pieces
 
 
 @dataclass(frozen=True)

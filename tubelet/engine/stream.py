@@ -11,7 +11,7 @@ from tubelet.engine.backends.base import Backend
 from tubelet.engine.finder import Finder
 from tubelet.engine.inputs import StreamOptions, check_detections, check_image, check_inside, check_time, crop
 from tubelet.engine.manifest import Manifest
-from tubelet.engine.work import Calls, Pushed, Tensors, Work, bucket, cut, drive
+from tubelet.engine.work import Calls, Look, Pushed, Tensors, Work, bucket, cut, drive
 from tubelet.errors import TubeletError
 from tubelet.frame import Detections, Frame
 from tubelet.program import PixelFormat
@@ -80,6 +80,19 @@ class Stream(ABC):
         """
         return drive(self.backend, [self.prepare(image, format, time, detections)])[0]
 
+    def look(self, image: Any, format: PixelFormat = "rgb") -> Any:
+        """Do the work that needs only the frame, and return what to `push` in its place.
+
+        Any thread may call this while another pushes earlier frames, so that both keep a core busy.
+        """
+        check_image(image, format)
+        view, cropped, _, _ = crop(image, format, self._options.roi)
+        tensors = self.backend.look(f"{self.mode}.{cropped}", view)
+        return image if tensors is None else Look(image, self._terms(format), tensors)
+
+    def _terms(self, format: PixelFormat) -> tuple[object, ...]:
+        return self.backend, self.mode, format, self._options.roi
+
     def flush(self) -> list[Frame]:
         """End the video: return the frames still held, and start anew as `reset` does."""
         frames = drive(self.backend, [self._finish()])[0]
@@ -99,6 +112,9 @@ class Stream(ABC):
         self, image: Any, format: PixelFormat, time: float | None, detections: Detections | None
     ) -> Work:
         """The work of one `push`, for `drive`. Bad input raises here, and leaves the stream as it was."""
+        look = None
+        if isinstance(image, Look):
+            image, look = image.image, image.tensors if image.terms == self._terms(format) else None
         whole = check_image(image, format)
         view, format, origin, scale = crop(image, format, self._options.roi)
         if time is None:
@@ -115,10 +131,10 @@ class Stream(ABC):
                 "this stream has no detector; give push() detections, empty ones if there are none"
             )
         return self._push(
-            Pushed(self._count, float(time), image, whole, view, format, origin, scale, detections)
+            Pushed(self._count, float(time), image, whole, view, format, origin, scale, detections), look
         )
 
-    def _push(self, pushed: Pushed) -> Work:
+    def _push(self, pushed: Pushed, look: Tensors | None) -> Work:
         if not self._count:
             self._start = self._time = pushed.time
         tensors = self._tensors
@@ -127,7 +143,9 @@ class Stream(ABC):
             np.array([[pushed.time - self._time]], np.float32),
         )
         self._count, self._time = self._count + 1, pushed.time
+        tensors["look"] = look
         yield f"{self.mode}.{pushed.format}", tensors
+        del tensors["look"]
         pushed.keyframe = bool(tensors["keyframe"][0, 0])
         return (yield from self._answer(pushed))
 

@@ -17,6 +17,15 @@ Calls = Generator[tuple[str, Tensors], None, None]
 Work = Generator[tuple[str, Tensors], None, list[Frame]]
 
 
+@dataclass(frozen=True)
+class Look:
+    """A frame, with the work that `Stream.look` has done on it."""
+
+    image: Any
+    terms: tuple[object, ...]  # what the work holds for: the back end, mode, format and region
+    tensors: Tensors
+
+
 @dataclass
 class Pushed:
     index: int

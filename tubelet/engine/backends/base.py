@@ -19,6 +19,13 @@ class Backend(ABC):
     def load(self, program: str) -> None:
         """Fetch and load what `program` needs, so that a failure comes before any long work."""
 
+    def look(self, program: str, image: Any) -> dict[str, Any] | None:
+        """Do the part of `program` that needs only the frame, if doing that ahead on another thread pays.
+
+        A request for that program and frame may then hold what is returned, as "look".
+        """
+        return None
+
     @abstractmethod
     def run(self, program: str, requests: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
         """Run `program` for each request, batching those of equal shapes where that pays.

@@ -3,20 +3,24 @@
 import re
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from tubelet.engine.backends.base import Backend, Precision
+from tubelet.engine.backends.crew import Crew
+from tubelet.engine.backends.schedule import Plan, Stretch, plan
 from tubelet.engine.backends.sessions import open_session, usable_cores
 from tubelet.engine.bundle import Bundle
+from tubelet.engine.work import Tensors
 from tubelet.errors import TubeletError
 from tubelet.program import run_steps
 
 CPU_INFO = Path("/proc/cpuinfo")
 UNSATURATED = {"session.x64quantprecision": "1"}  # slower 8-bit kernels, which x86 needs without VNNI
+FEWEST_ROWS = 16  # of a piece of a table; a smaller one is not worth waking a thread for
 
 
 @cache
@@ -31,7 +35,7 @@ class CpuBackend(Backend):
     row_step = 4
 
     def __init__(self, bundle: Bundle, precision: Precision = "auto", threads: int | None = None) -> None:
-        """threads: for the dense stages; None takes every core that this process may use."""
+        """threads: None takes every core that this process may use."""
         quantised = any("uint8" in stage.graphs for stage in bundle.manifest.stages.values())
         if precision == "auto":
             precision = "int8" if quantised and has_fast_int8() else "fp32"
@@ -44,39 +48,73 @@ class CpuBackend(Backend):
         if threads is not None and threads < 1:
             raise TubeletError(f"threads: {threads} is too few; choose 1 or more")
         self.precision = precision
-        self._bundle, self._threads = bundle, threads or usable_cores()
+        self._bundle, self.threads = bundle, threads or usable_cores()
+        self._crew = Crew(self.threads)
         self._stages: dict[str, Callable[..., Any]] = {}
-        self._inputs: dict[str, tuple[str, ...]] = {}  # of the programs that are loaded
+        self._plans: dict[str, Plan] = {}  # of the programs that are loaded
         self._loading = threading.Lock()
+        self._timer: Callable[..., Any] | None = None
+
+    def time_stages(self, timer: Callable[..., Any]) -> None:
+        """From now on, call each stage as `timer(name, stage, *tensors)`. Only before any stream is made."""
+        self._timer, self._stages, self._plans = timer, {}, {}
 
     def load(self, program: str) -> None:
-        wiring = self._bundle.manifest.programs[program]
+        manifest = self._bundle.manifest
         with self._loading:
-            for step in wiring.steps:
+            for step in manifest.programs[program].steps:
                 if step.stage not in self._stages:
-                    self._stages[step.stage] = self._open(step.stage)
-            self._inputs[program] = wiring.inputs
+                    stage = self._open(step.stage)
+                    self._stages[step.stage] = (
+                        partial(self._timer, step.stage, stage) if self._timer else stage
+                    )
+            self._plans[program] = plan(manifest, program)
 
-    def run(self, program: str, requests: Sequence[Mapping[str, Any]]) -> list[dict[str, Any]]:
-        """Requests run in turn: a batch would take more memory and no less time."""
-        if program not in self._inputs:
+    def look(self, program: str, image: Any) -> Tensors | None:
+        return self._early(self._plan(program), image) if self.threads > 1 else None
+
+    def run(self, program: str, requests: Sequence[Mapping[str, Any]]) -> list[Tensors]:
+        """Requests are not batched, which would take more memory and no less time."""
+        wiring = self._plan(program)
+        answer = partial(self._answer, wiring, self.threads // max(len(requests), 1))
+        return self._crew.map(answer, requests) if wiring.light else [answer(each) for each in requests]
+
+    def _plan(self, program: str) -> Plan:
+        if program not in self._plans:
             self.load(program)
-        wiring = self._bundle.manifest.programs[program]
-        answers = []
-        for request in requests:
-            tensors = {name: request[name] for name in self._inputs[program]}
-            if "image" in tensors:
-                tensors["image"] = np.asarray(tensors["image"])[None]
-            tensors = run_steps(wiring.steps, self._stages, tensors)
-            answers.append({name: tensors[name] for name in wiring.outputs + wiring.results})
-        return answers
+        return self._plans[program]
+
+    def _early(self, wiring: Plan, image: Any) -> Tensors:
+        return run_steps(wiring.early, self._stages, {"image": np.asarray(image)[None]})
+
+    def _answer(self, wiring: Plan, threads: int, request: Mapping[str, Any]) -> Tensors:
+        tensors = {name: request[name] for name in wiring.inputs}
+        if "image" in tensors:
+            tensors |= request.get("look") or self._early(wiring, tensors["image"])
+        for stretch in wiring.late:
+            rows = tensors[stretch.by_row[0]].shape[1] if stretch.by_row else 0
+            if (count := min(threads, rows // FEWEST_ROWS)) > 1:
+                tensors |= self._in_pieces(stretch, tensors, rows, count)
+            else:
+                tensors = run_steps(stretch.steps, self._stages, tensors)
+        return {name: tensors[name] for name in wiring.answers}
+
+    def _in_pieces(self, stretch: Stretch, tensors: Tensors, rows: int, count: int) -> Tensors:
+        def piece(i: int) -> list[Any]:
+            own = slice(rows * i // count, rows * (i + 1) // count)
+            cut = {name: tensors[name][:, own] for name in stretch.by_row}
+            done = run_steps(stretch.steps, self._stages, tensors | cut)
+            return [done[name] for name in stretch.kept]
+
+        columns = zip(*self._crew.map(piece, range(count)), strict=True)
+        return {name: np.concatenate(parts, 1) for name, parts in zip(stretch.kept, columns, strict=True)}
 
     def _open(self, name: str) -> Callable[..., Any]:
         stage = self._bundle.manifest.stages[name]
         graph = self._bundle.graph(name, "uint8" if self.precision == "int8" else "fp32")
         # Waking threads costs a small stage more than they save. ONNX Runtime's global pool is no way out:
         # once made, it refuses every ordinary session of the host program.
-        threads = self._threads if stage.heavy else 1
+        threads = self.threads if stage.heavy else 1
         session = open_session(graph, threads=threads, settings=None if has_fast_int8() else UNSATURATED)
         inputs = [each.name for each in session.get_inputs()]
         outputs = [each.name for each in session.get_outputs()]

@@ -1,0 +1,64 @@
+"""Looking ahead and sharing work among threads change no result."""
+
+import threading
+
+import pytest
+
+from tests.engine.scenes import Scene, contents, play
+from tubelet import Engine, TubeletError
+from tubelet.engine.backends.crew import Crew
+from tubelet.engine.work import Look
+
+
+@pytest.fixture(scope="module")
+def engine():
+    return Engine(backend="cpu", threads=3)
+
+
+@pytest.mark.parametrize("mode", ["live", "clip"])
+@pytest.mark.parametrize("roi", [None, (8, 0, 200, 70)])
+def test_a_frame_that_was_looked_at_gives_the_same_results(engine, mode, roi):
+    scene, options = Scene(), {"mode": mode, "every": 3, "detector": False, "roi": roi}
+    stream, frames = engine.stream(**options), []
+    looks = [stream.look(scene.image(i)) for i in range(7)]
+    assert all(isinstance(look, Look) for look in looks)
+    for i, look in enumerate(looks):  # pushed every other time, so that a stale one would show
+        frames += stream.push(look.image if i % 2 else look, time=i / 25, detections=scene.detections(i))
+    frames += stream.flush()
+    assert contents(frames) == contents(play(engine.stream(**options), scene, 7))
+    assert (frames[2].image == scene.image(2)).all()
+
+
+def test_a_look_in_another_format_is_not_used(engine):
+    scene = Scene()
+    plain, misled = engine.follow(scene.boxes(0)), engine.follow(scene.boxes(0))
+    for i in range(3):
+        look = misled.look(scene.image(i), "bgr" if i else "rgb")
+        assert contents(misled.push(look)) == contents(plain.push(scene.image(i)))
+
+
+def test_a_bad_frame_is_refused_when_looked_at(engine):
+    with pytest.raises(TubeletError, match="not an array"):
+        engine.stream(detector=False).look(None)
+
+
+def test_one_thread_does_nothing_ahead():
+    image = Scene().image(0)
+    assert Engine(backend="cpu", threads=1).stream(detector=False).look(image) is image
+
+
+def test_a_crew_keeps_the_order_and_survives_nesting():
+    crew = Crew(2)
+    table = crew.map(lambda row: crew.map(lambda column: (row, column), range(3)), range(5))
+    assert table == [[(row, column) for column in range(3)] for row in range(5)]
+
+
+def test_a_crew_works_side_by_side_and_raises_a_helpers_error():
+    meeting = threading.Barrier(2, timeout=10)
+
+    def work(item):
+        meeting.wait()
+        return 1 / item
+
+    with pytest.raises(ZeroDivisionError):
+        Crew(2).map(work, [0, 1])

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from torchvision.ops import batched_nms
 
 from benchmarks.footage import PEDESTRIANS
 from tubelet.cli.eval import table
@@ -18,6 +19,7 @@ from tubelet.cli.main import main as tubelet
 from tubelet.evaluation import paper
 from tubelet.evaluation.detection import average_precision, recall
 from tubelet.media.datasets import find_sequences
+from tubelet.media.results import read_results
 from tubelet.models.paper.networks import load_paper
 from tubelet.training.paper.feeder import Feeder
 from tubelet.training.paper.video import Video
@@ -32,6 +34,7 @@ TPNS = {
 }
 STILL = "box stays still"
 JITTERS = 6  # proposals for each true box
+DETR_IOU = 0.7  # of its NMS, as in the fast preset
 TRAIN_SAMPLING = 5  # of the training sequences in Figure 5, every fifth frame is measured
 
 
@@ -96,7 +99,23 @@ def detection(work, people):
         rows += [
             paper.detection_row(f"tubelets + {head}", videos, [f[head] for f in found]) for head in heads
         ]
-    return rows, [{"name": name, "AP50": value} for name, value in figure.items()]
+    return rows, figure
+
+
+def figure_5(people, ours):
+    """Each sequence's AP: `ours`, and that of MOTChallenge's own detections and DETR's, where it has them."""
+    rows = []
+    for folder in people["train"] + people["val"]:
+        (sequence,) = find_sequences([folder])
+        row = {"name": sequence.name, "small": ours[sequence.name]}
+        if (path := folder / "det/acf.txt").exists():
+            row["ACF"] = 100 * average_precision([(sequence.truth, read_results(path))])
+        if (path := folder / "det/detr-r50.txt").exists():
+            found = read_results(path)
+            kept = batched_nms(*map(torch.from_numpy, (found.boxes, found.scores, found.frames)), DETR_IOU)
+            row["DETR"] = 100 * average_precision([(sequence.truth, found[kept.numpy()])])
+        rows.append(row)
+    return rows
 
 
 def deploy(work, calibration, sequence):
@@ -134,7 +153,8 @@ def main():
 
     with torch.autocast("cpu", torch.bfloat16):
         results = {"Table 1": motion(work, footage / "val")}
-        results["Table 3"], results["Figure 5"] = detection(work, people)
+        results["Table 3"], precisions = detection(work, people)
+    results["Figure 5"] = figure_5(people, precisions)
     for title, rows in results.items():
         print(title, table(rows), sep="\n", flush=True)
     (work / "results.json").write_text(json.dumps(results, indent=1))

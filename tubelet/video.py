@@ -49,8 +49,8 @@ class Run(Iterator[Frame]):
         self.source.stop()
 
     def close(self) -> None:
-        self._frames.close()
         self.source.stop()
+        self._frames.close()
 
 
 def track(
@@ -149,7 +149,7 @@ def _frames(
             wall_time, dropped, gap = waiting.popleft()
             yield replace(frame, wall_time=wall_time, dropped=dropped, gap=gap) if source.live else frame
 
-    with stream, closing(read_ahead(source)) as pictures:
+    with stream, closing(read_ahead(source, stream.look)) as pictures:
         try:
             for picture in pictures:
                 if stopping.is_set():

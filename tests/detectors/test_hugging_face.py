@@ -87,3 +87,11 @@ def test_other_models_and_pickled_weights_are_refused(tmp_path):
     torch.save({}, tmp_path / "pytorch_model.bin")
     with pytest.raises(TubeletError, match=r"cannot be loaded .*model\.safetensors"):
         Engine(backend="cpu", detector=tmp_path)
+
+
+def test_a_checkpoint_without_its_heads_is_refused(tmp_path):
+    config, processor = tiny("detr")
+    transformers.DetrModel(config).save_pretrained(tmp_path)
+    processor.save_pretrained(tmp_path)
+    with pytest.raises(TubeletError, match=r"lacks \d+ of its weights, such as bbox_predictor"):
+        Engine(backend="cpu", detector=tmp_path)

@@ -26,9 +26,10 @@ class Gated(Backend):
         return [{"y": 12 // request["x"]} for request in requests]
 
 
-def queue_up(values):
+def queue_up(values, name="cuda"):
     """Calls "detect" with each value on a thread of its own, while the first is still running."""
     gpu, metrics, answers = Gated(), Metrics(), []
+    gpu.name = name
     shared = SharedBackend(gpu, metrics)
     with ThreadPoolExecutor(len(values)) as threads:
         for value in values:
@@ -44,6 +45,10 @@ def test_calls_that_wait_run_as_one_batch():
     batches, answers = queue_up([1, 2, 3, 4])
     assert batches == [[1], [2, 3, 4]]
     assert [answer.result() for answer in answers] == [[{"y": y}] for y in (12, 6, 4, 3)]
+
+
+def test_the_cpu_answers_each_detection_as_it_is_done():
+    assert queue_up([1, 2, 3], "cpu")[0] == [[1], [2], [3]]
 
 
 def test_a_call_that_fails_takes_no_other_of_its_batch_with_it():

@@ -62,7 +62,12 @@ def convert(name: str, size: int | None = None) -> bytes:
         "dtype": torch.float32,
         "use_safetensors": True,
     }
-    model = _load(transformers.AutoModelForObjectDetection, name, **options)
+    model, report = _load(transformers.AutoModelForObjectDetection, name, output_loading_info=True, **options)
+    if missing := sorted(report["missing_keys"]):  # they would be random
+        raise TubeletError(
+            f"{name}: lacks {len(missing)} of its weights, such as {missing[0]}; "
+            "give a checkpoint that was trained for detection"
+        )
     graph = _trace(model, canvas)
     graph.metadata_props.add(key=CONVERTED, value=json.dumps(asdict(Converted(canvas, softmax))))
     graph.metadata_props.add(key="names", value=repr(config.id2label))
@@ -88,6 +93,8 @@ def _trace(model: torch.nn.Module, canvas: Canvas) -> onnx.ModelProto:
 
 
 def _load(kind: Any, name: str, **options: Any) -> Any:
+    verbosity = transformers.logging.get_verbosity()
+    transformers.logging.set_verbosity_error()  # or it prints a table of unused weights
     try:
         return kind.from_pretrained(name, trust_remote_code=False, **options)
     except Exception as error:  # the Hub's, safetensors' and transformers' errors have no narrower base
@@ -96,6 +103,8 @@ def _load(kind: Any, name: str, **options: Any) -> Any:
             f"{name}: cannot be loaded ({cause}); check the name and the network, and that it has "
             "config.json, preprocessor_config.json and model.safetensors"
         ) from None
+    finally:
+        transformers.logging.set_verbosity(verbosity)
 
 
 def _canvas(processor: Any, free: bool, size: int | None) -> Canvas:

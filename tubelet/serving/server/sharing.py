@@ -32,8 +32,6 @@ class SharedBackend(Backend):
     def __init__(self, backend: Backend, metrics: Metrics) -> None:
         self.name, self.precision, self.row_step = backend.name, backend.precision, backend.row_step
         self._backend, self._metrics = backend, metrics
-        # The CPU runs a batch's requests in turn, so the first would only wait for the last.
-        self._largest = 1 if backend.name == "cpu" else LARGEST_BATCH
         self._queues: dict[str, deque[_Call]] = defaultdict(deque)
         self._lock = threading.Lock()
 
@@ -57,8 +55,10 @@ class SharedBackend(Backend):
         return call.outcome
 
     def _lead(self, program: str, queue: deque[_Call]) -> None:
+        # The CPU detects in one frame at a time, so in a batch the first would only wait for the last.
+        largest = 1 if self.name == "cpu" and program.startswith("detect") else LARGEST_BATCH
         with self._lock:
-            batch = list(itertools.islice(queue, self._largest))
+            batch = list(itertools.islice(queue, largest))
         metrics, began = self._metrics, time.perf_counter()
         metrics.queue_depth.dec(len(batch))
         metrics.batches.observe(len(batch))

@@ -9,6 +9,7 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tqdm import tqdm
+from tqdm.contrib.logging import logging_redirect_tqdm
 
 from tubelet.answers.counting import Counter, describe
 from tubelet.cli.status import Status
@@ -43,6 +44,7 @@ def run_to_files(
         began = time.perf_counter()
         with (
             contextlib.closing(run),
+            logging_redirect_tqdm(),  # or a warning would tear the bar
             tqdm(total=source.length, unit="frame", disable=None, leave=False) as bar,
         ):
             try:

@@ -1,7 +1,8 @@
 PYTHON ?= python3
 VENV ?= .venv
+PEERS ?= build/peers
 
-.PHONY: demo test lint bundle
+.PHONY: demo test lint bundle benchmarks peers
 
 # Tracks the sample clip. It needs only the base install, so no PyTorch is fetched.
 demo: $(VENV)/.installed
@@ -19,6 +20,27 @@ lint: $(VENV)/.developing
 # Exports the shipped graphs again, after a change to a stage. WEIGHTS=FILE ships other weights.
 bundle: $(VENV)/.developing
 	$(VENV)/bin/python -m tubelet.export.fast $(if $(WEIGHTS),--weights "$(WEIGHTS)")
+
+# The timed figures and the chart of docs/benchmarks.md. Run it on an idle machine.
+benchmarks: $(PEERS)/.installed
+	set -e; for each in speed between startup memory sweep tradeoff "follow --timed 20"; do \
+		$(PEERS)/bin/python -m benchmarks.$$each "$(NEED_FOOTAGE)" --json benchmarks/results/cpu.json; done
+	$(PEERS)/bin/python -m benchmarks.chart benchmarks/results/cpu.json docs/tradeoff.svg
+
+# The peers' accuracy, which does not depend on the machine.
+peers: $(PEERS)/.installed
+	set -e; for each in peers follow; do \
+		$(PEERS)/bin/python -m benchmarks.$$each "$(NEED_FOOTAGE)" --json benchmarks/results/peers.json; done
+
+NEED_FOOTAGE = $(or $(FOOTAGE),$(error add FOOTAGE=DIR, the folder that holds train/ and val/))
+
+# An environment of its own, since OpenCV's trackers are in a package that shares its files with the usual one.
+$(PEERS)/.installed: pyproject.toml
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --editable ".[peers]"
+	$(PEERS)/bin/python -m pip uninstall --quiet --yes opencv-python
+	$(PEERS)/bin/python -m pip install --quiet --force-reinstall --no-deps opencv-contrib-python-headless
+	touch $@
 
 $(VENV)/.installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)

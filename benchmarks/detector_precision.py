@@ -1,19 +1,20 @@
-"""COCO AP and CPU time of the detector's graph at each precision, on the footage folder's stills/val2017."""
+"""COCO AP of the detector's graph at each precision, on stills/val2017 and on the val sequences."""
 
-import argparse
 import contextlib
 import io
-import statistics
-import time
-from pathlib import Path
+import itertools
 
 import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
+from benchmarks.footage import PEDESTRIANS, parser
 from tubelet.engine.backends.sessions import open_session, usable_cores
 from tubelet.engine.bundle import Bundle
-from tubelet.export.calibrate import detector_pixels
+from tubelet.media.mot import read_sequence
+from tubelet.media.reader import open_source
+
+FULLY_LABELLED = (*PEDESTRIANS["val"], "VID-00007010")
 
 
 def entry(image, label, box, **more):
@@ -23,13 +24,23 @@ def entry(image, label, box, **more):
     return {"image_id": image, "category_id": int(label), "iscrowd": 0, **size, **more}
 
 
-def read_truth(pictures):
-    truth = []
-    for image, picture in enumerate(pictures):
-        for line in (picture.parent.parent / "labels" / f"{picture.stem}.txt").read_text().splitlines():
-            label, x, y, w, h = map(float, line.split())
-            truth.append(entry(image, label, (x - w / 2, y - h / 2, x + w / 2, y + h / 2), id=len(truth) + 1))
-    return truth
+def stills(footage):
+    """Each picture, with its objects' class ids and boxes."""
+    for path in sorted((footage / "stills/val2017/images").glob("*.jpg")):
+        table = np.array((path.parents[1] / "labels" / f"{path.stem}.txt").read_text().split(), float)
+        labels, centres, sides = np.split(table.reshape(-1, 5), [1, 3], 1)
+        boxes = np.hstack([centres - sides / 2, centres + sides / 2])
+        yield next(open_source(path).pictures()).image, labels[:, 0], boxes
+
+
+def sequences(footage, step, labels):
+    """The same for one frame in `step` of the val sequences in which every object is labelled."""
+    for name in FULLY_LABELLED:
+        sequence = read_sequence(footage / "val" / name)
+        for picture in itertools.islice(open_source(sequence.source).pictures(), 0, None, step):
+            truth = sequence.truth.on_frame(picture.index)
+            boxes = truth.boxes / ((sequence.width, sequence.height) * 2)
+            yield picture.image, [labels.index(label) for label in truth.labels], boxes
 
 
 def average_precision(truth, found, count):
@@ -50,33 +61,40 @@ def average_precision(truth, found, count):
     return 100 * scorer.stats[:2]
 
 
+def score(samples, fit, detectors):
+    """The number of samples, and each detector's AP and AP50. fit: the session that resizes for them."""
+    truth, found, count = [], {name: [] for name in detectors}, 0
+    for image, labels, boxes in samples:
+        for label, box in zip(labels, boxes, strict=True):
+            truth.append(entry(count, label, box, id=len(truth) + 1))
+        (pixels,) = fit.run(None, {"image": image[None]})
+        for name, detector in detectors.items():
+            outputs = detector.run(None, {"detector_pixels": pixels})
+            for box, confidence, label in zip(*map(np.squeeze, outputs), strict=True):
+                found[name].append(entry(count, label, box, score=float(confidence)))
+        count += 1
+    return count, {name: average_precision(truth, each, count) for name, each in found.items()}
+
+
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("footage", type=Path)
-    parser.add_argument("--bundle", type=Path)
-    parser.add_argument("--count", type=int, help="use only the first pictures")
-    parser.add_argument("--graphs", default="fp32,uint8", help="any of fp32, fp16, int8 and uint8")
-    parser.add_argument("--threads", type=int, default=usable_cores())
-    args = parser.parse_args()
+    options = parser(__doc__)
+    options.add_argument("--count", type=int, help="use only the first pictures of each set")
+    options.add_argument("--step", type=int, default=8, help="use one frame in so many of the sequences")
+    options.add_argument("--graphs", default="fp32,uint8", help="any of fp32, fp16, int8 and uint8")
+    options.add_argument("--threads", type=int, default=usable_cores())
+    args = options.parse_args()
     bundle = Bundle.open(args.bundle)
-    stage = next(name for name, stage in bundle.manifest.stages.items() if stage.uses_detector)
-    pictures = sorted((args.footage / "stills/val2017/images").glob("*.jpg"))[: args.count]
-    sessions = {
-        key: open_session(bundle.graph(stage, key), threads=args.threads) for key in args.graphs.split(",")
+    fit = open_session(bundle.graph("fit_rgb", "fp32"))
+    detectors = {
+        key: open_session(bundle.graph("detect", key), threads=args.threads) for key in args.graphs.split(",")
     }
-    found, seconds = {key: [] for key in sessions}, {key: [] for key in sessions}
-    for image, picture in enumerate(pictures):
-        pixels = detector_pixels(picture)
-        for key, session in sessions.items():
-            start = time.perf_counter()
-            outputs = session.run(None, {session.get_inputs()[0].name: pixels})
-            seconds[key].append(time.perf_counter() - start)
-            for box, score, label in zip(*map(np.squeeze, outputs[:3]), strict=True):
-                found[key].append(entry(image, label, box, score=float(score)))
-    print(f"{len(pictures)} pictures, {args.threads} threads")
-    for key in sessions:
-        ap, ap50 = average_precision(read_truth(pictures), found[key], len(pictures))
-        print(f"{key:6} AP {ap:.2f}  AP50 {ap50:.2f}  median {1000 * statistics.median(seconds[key]):.0f} ms")
+    for name, samples in (
+        ("stills", stills(args.footage)),
+        ("sequences", sequences(args.footage, args.step, bundle.manifest.labels)),
+    ):
+        count, scores = score(itertools.islice(samples, args.count), fit, detectors)
+        for key, (ap, ap50) in scores.items():
+            print(f"{name:9} {count} pictures  {key:6} AP {ap:.2f}  AP50 {ap50:.2f}", flush=True)
 
 
 if __name__ == "__main__":

@@ -8,13 +8,17 @@ import time
 import cv2
 import numpy as np
 
-from benchmarks.footage import parser
+from benchmarks.record import parser, record
 from tubelet import Engine
 from tubelet.evaluation.overlap import iou
 from tubelet.media.mot import read_sequence
 from tubelet.media.reader import open_source
 
-PEERS = {"CSRT": cv2.TrackerCSRT_create, "KCF": cv2.TrackerKCF_create}
+PEERS = {
+    "CSRT": cv2.legacy.TrackerCSRT_create,
+    "KCF": cv2.legacy.TrackerKCF_create,
+    "median_flow": cv2.legacy.TrackerMedianFlow_create,
+}
 
 
 def with_tubelet(engine, images, box):
@@ -32,18 +36,18 @@ def with_opencv(make, images, box):
     return boxes
 
 
-def main():
-    args = parser(__doc__).parse_args()
+def compare(args):
     followers = {"Tubelet": (with_tubelet, Engine(args.bundle, backend="cpu"))}
     followers |= {name: (with_opencv, make) for name, make in PEERS.items()}
     means, seconds, steps = [], dict.fromkeys(followers, 0.0), 0
-    print(f"{'':16}", *(f"{name:>7}" for name in followers))
     for folder in sorted((args.footage / "val").iterdir()):
         truth = read_sequence(folder).truth
         images = [picture.image[..., ::-1].copy() for picture in open_source(folder).pictures()]
         overlaps = {name: [] for name in followers}
-        for rows in (truth[truth.ids == each] for each in np.unique(truth.ids)):
-            first, last = rows.frames[[0, -1]]
+        for track in np.unique(truth.ids):
+            rows = truth[truth.ids == track]
+            rows = rows[rows.frames < rows.frames[0] + (args.timed or len(images))]
+            first, last = rows.frames[[0, -1]].tolist()
             steps += last - first + 1
             for name, (follow, how) in followers.items():
                 began = time.perf_counter()
@@ -52,9 +56,21 @@ def main():
                 later = zip(rows.frames[1:] - first, rows.boxes[1:], strict=True)
                 overlaps[name] += [iou(boxes[t], true[None]).sum() for t, true in later]
         means.append([np.mean(each) for each in overlaps.values()])
-        print(f"{folder.name:16}", *(f"{mean:7.3f}" for mean in means[-1]), flush=True)
-    print(f"{'mean IoU':16}", *(f"{mean:7.3f}" for mean in np.mean(means, 0)))
-    print(f"{'frames a second':16}", *(f"{steps / each:7.0f}" for each in seconds.values()))
+        if not args.timed:
+            yield {"mean_IoU": folder.name, **dict(zip(followers, means[-1], strict=True))}
+    if args.timed:
+        yield {"one_object": "frames a second", **{name: steps / each for name, each in seconds.items()}}
+    else:
+        yield {"mean_IoU": "mean", **dict(zip(followers, np.mean(means, 0), strict=True))}
+
+
+def main():
+    options = parser(__doc__)
+    options.add_argument(
+        "--timed", metavar="N", type=int, help="report speed, over each object's first N frames"
+    )
+    args = options.parse_args()
+    record(args, "follow speed" if args.timed else "follow", compare(args))
 
 
 if __name__ == "__main__":

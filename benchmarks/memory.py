@@ -1,7 +1,6 @@
-"""Peak memory of `tubelet track` on 1080p, for a clip and for the same clip ten times over. Linux only."""
+"""Peak memory of `tubelet track` on 1080p, for a clip and for the same clip ten times over."""
 
 import itertools
-import os
 import subprocess
 import sys
 import tempfile
@@ -9,7 +8,17 @@ from pathlib import Path
 
 import av
 
-from benchmarks.footage import parser
+from benchmarks.record import parser, record
+
+# The command itself, which then prints its peak.
+TRACK = """
+import sys
+from tubelet.cli.main import main
+from tubelet.speed.machine import peak_megabytes
+status = main()
+print(peak_megabytes())
+sys.exit(status)
+"""
 
 
 def repeat(source, frames, times, path):
@@ -22,26 +31,28 @@ def repeat(source, frames, times, path):
         out.mux(stream.encode())
 
 
-def peak_megabytes(*arguments):
-    child = subprocess.Popen([Path(sys.executable).with_name("tubelet"), "track", *arguments])
-    _, status, usage = os.wait4(child.pid, 0)
-    if status:
-        sys.exit("tubelet track failed")
-    return usage.ru_maxrss / 1000
+def measure(args):
+    with tempfile.TemporaryDirectory() as scratch:
+        video = Path(scratch, "in.mp4")
+        command = [sys.executable, "-c", TRACK, "track", video, "--precision", args.precision]
+        command += ["-o", Path(scratch, "a.jsonl"), "-o", Path(scratch, "a.mp4")]
+        command += ["--bundle", args.bundle] if args.bundle else []
+        for times in (1, 10):
+            repeat(args.footage / "train/MOT17-09/video.mp4", args.frames, times, video)
+            printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+            yield {
+                "frames": args.frames * times,
+                "precision": args.precision,
+                "peak_MB": float(printed.split()[-1]),
+            }
 
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--frames", type=int, default=120, help="of the short clip")
+    options.add_argument("--frames", type=int, default=80, help="of the short clip")
     options.add_argument("--precision", default="auto")
     args = options.parse_args()
-    with tempfile.TemporaryDirectory() as scratch:
-        video = Path(scratch, "in.mp4")
-        more = ["--precision", args.precision, "-o", Path(scratch, "a.jsonl"), "-o", Path(scratch, "a.mp4")]
-        for times in (1, 10):
-            repeat(args.footage / "train/MOT17-09/video.mp4", args.frames, times, video)
-            peak = peak_megabytes(video, *more, *(["--bundle", args.bundle] if args.bundle else []))
-            print(f"{args.frames * times} frames: {peak:.0f} MB", flush=True)
+    record(args, "memory", measure(args))
 
 
 if __name__ == "__main__":

@@ -1,48 +1,57 @@
-"""Frames a second at default settings, beside the same detector graph on every frame. Decoding is included."""
+"""Frames a second at default settings, beside DETR on every frame plus ByteTrack. Decoding is included."""
 
-import itertools
 import time
 from contextlib import closing
 
 import tubelet
-from benchmarks.footage import parser
-from tubelet.engine.inputs import stream_options
-from tubelet.media.reader import open_source, read_ahead
-
-
-def every_frame(engine, source):
-    """The detector and its NMS alone: no tracker could add less."""
-    tensors = stream_options(engine.bundle.manifest, "live", 1, 1, None, None, True).tensors()
-    for picture in read_ahead(open_source(source)):
-        yield engine.backend.run("detect.rgb", [{**tensors, "image": picture.image}])
+from benchmarks.peers import track_with_detector
+from benchmarks.record import parser, record
+from tubelet.video import Run
 
 
 def frames_per_second(frames, most=None):
+    """Also the number of frames, and of keyframes among them."""
     with closing(frames):
-        began = time.perf_counter()
-        count = sum(1 for _ in itertools.islice(frames, most))
-        return count / (time.perf_counter() - began)
+        began, keyframes = time.perf_counter(), []
+        for frame in frames:
+            keyframes.append(frame.keyframe)
+            if len(keyframes) == most:
+                if not isinstance(frames, Run):
+                    break
+                frames.stop()  # clip mode has worked on later frames already, so they count too
+        return len(keyframes) / (time.perf_counter() - began), len(keyframes), sum(keyframes)
+
+
+def compare(args):
+    engines = [tubelet.Engine(args.bundle, backend="cpu", precision=each) for each in ("fp32", "auto")]
+    for sequence in args.sequences:
+        source, peers = args.footage / sequence, {}
+        for engine in {engine.backend.precision: engine for engine in engines}.values():
+            precision = engine.backend.precision
+            frames_per_second(track_with_detector(engine, source, "ByteTrack"), 2)  # warms it for both sides
+            peer = track_with_detector(engine, source, "ByteTrack")
+            peers[precision], peer_frames, _ = frames_per_second(peer, args.peer_frames)
+            ours, frames, keyframes = frames_per_second(tubelet.track(source, engine=engine), args.frames)
+            yield {
+                "sequence": source.name,
+                "precision": precision,
+                "frames": frames,
+                "keyframes": keyframes,
+                "fps": ours,
+                "peer_frames": peer_frames,
+                "peer_fps": peers[precision],
+                "times_peer": ours / peers[precision],
+                "times_fp32_peer": ours / peers["fp32"],
+            }
 
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--sequence", default="train/PETS09-S2L1")
-    options.add_argument("--precision", nargs="+", default=["auto"], choices=["auto", "fp32", "fp16", "int8"])
-    options.add_argument(
-        "--baseline-frames", type=int, default=60, help="its time does not depend on the picture"
-    )
+    options.add_argument("--sequences", nargs="+", default=["train/PETS09-S2L1", "train/MOT17-09"])
+    options.add_argument("--frames", type=int, help="for Tubelet; default: all")
+    options.add_argument("--peer-frames", type=int, default=24, help="its time hardly depends on the picture")
     args = options.parse_args()
-    source = args.footage / args.sequence
-    for precision in args.precision:
-        engine = tubelet.Engine(args.bundle, precision=precision)
-        frames_per_second(every_frame(engine, source), 2)  # loads and warms the detector for both sides
-        baseline = frames_per_second(every_frame(engine, source), args.baseline_frames)
-        ours = frames_per_second(tubelet.track(source, engine=engine))
-        name = f"{engine.backend.name} {engine.backend.precision}"
-        print(
-            f"{name}: {ours:.1f} frames a second; every frame {baseline:.2f}; {ours / baseline:.2f}x",
-            flush=True,
-        )
+    record(args, "speed", compare(args))
 
 
 if __name__ == "__main__":

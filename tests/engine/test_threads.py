@@ -7,7 +7,6 @@ import pytest
 from tests.engine.scenes import Scene, contents, play
 from tubelet import Engine, TubeletError
 from tubelet.engine.backends.crew import Crew
-from tubelet.engine.work import Look
 
 
 @pytest.fixture(scope="module")
@@ -21,12 +20,12 @@ def test_a_frame_that_was_looked_at_gives_the_same_results(engine, mode, roi):
     scene, options = Scene(), {"mode": mode, "every": 3, "detector": False, "roi": roi}
     stream, frames = engine.stream(**options), []
     looks = [stream.look(scene.image(i)) for i in range(7)]
-    assert all(isinstance(look, Look) for look in looks)
+    assert all(look.tensors for look in looks)
     for i, look in enumerate(looks):  # pushed every other time, so that a stale one would show
         frames += stream.push(look.image if i % 2 else look, time=i / 25, detections=scene.detections(i))
     frames += stream.flush()
     assert contents(frames) == contents(play(engine.stream(**options), scene, 7))
-    assert (frames[2].image == scene.image(2)).all()
+    assert frames[2].image is looks[2].image
 
 
 def test_a_look_in_another_format_is_not_used(engine):
@@ -44,7 +43,7 @@ def test_a_bad_frame_is_refused_when_looked_at(engine):
 
 def test_one_thread_does_nothing_ahead():
     image = Scene().image(0)
-    assert Engine(backend="cpu", threads=1).stream(detector=False).look(image) is image
+    assert Engine(backend="cpu", threads=1).stream(detector=False).look(image).tensors is None
 
 
 def test_a_crew_keeps_the_order_and_survives_nesting():

@@ -63,7 +63,11 @@ def add_tracking_options(parser: argparse.ArgumentParser) -> None:
         help="clip (default for files) looks ahead; live (for cameras) uses only the past",
     )
     group.add_argument(
-        "--every", metavar="N|auto", type=_every, default="auto", help="detect on frames 0, N, 2N..."
+        "--every",
+        metavar="N|auto",
+        type=keyframe_interval,
+        default="auto",
+        help="detect on frames 0, N, 2N...",
     )
     group.add_argument(
         "--budget",
@@ -137,7 +141,7 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
-def _every(text: str) -> int | str:
+def keyframe_interval(text: str) -> int | str:
     return text if text == "auto" else positive_int(text)
 
 

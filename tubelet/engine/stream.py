@@ -80,15 +80,15 @@ class Stream(ABC):
         """
         return drive(self.backend, [self.prepare(image, format, time, detections)])[0]
 
-    def look(self, image: Any, format: PixelFormat = "rgb") -> Any:
+    def look(self, image: Any, format: PixelFormat = "rgb") -> Look:
         """Do the work that needs only the frame, and return what to `push` in its place.
 
         Any thread may call this while another pushes earlier frames, so that both keep a core busy.
+        The stream keeps the image with no copy, so do not write to it afterwards.
         """
         check_image(image, format)
         view, cropped, _, _ = crop(image, format, self._options.roi)
-        tensors = self.backend.look(f"{self.mode}.{cropped}", view)
-        return image if tensors is None else Look(image, self._terms(format), tensors)
+        return Look(image, self._terms(format), self.backend.look(f"{self.mode}.{cropped}", view))
 
     def _terms(self, format: PixelFormat) -> tuple[object, ...]:
         return self.backend, self.mode, format, self._options.roi
@@ -112,7 +112,7 @@ class Stream(ABC):
         self, image: Any, format: PixelFormat, time: float | None, detections: Detections | None
     ) -> Work:
         """The work of one `push`, for `drive`. Bad input raises here, and leaves the stream as it was."""
-        look = None
+        look, lent = None, not isinstance(image, Look)
         if isinstance(image, Look):
             image, look = image.image, image.tensors if image.terms == self._terms(format) else None
         whole = check_image(image, format)
@@ -131,7 +131,8 @@ class Stream(ABC):
                 "this stream has no detector; give push() detections, empty ones if there are none"
             )
         return self._push(
-            Pushed(self._count, float(time), image, whole, view, format, origin, scale, detections), look
+            Pushed(self._count, float(time), image, whole, view, format, origin, scale, detections, lent),
+            look,
         )
 
     def _push(self, pushed: Pushed, look: Tensors | None) -> Work:

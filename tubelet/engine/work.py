@@ -23,7 +23,7 @@ class Look:
 
     image: Any
     terms: tuple[object, ...]  # what the work holds for: the back end, mode, format and region
-    tensors: Tensors
+    tensors: Tensors | None  # None where the back end does nothing ahead
 
 
 @dataclass
@@ -37,11 +37,12 @@ class Pushed:
     origin: NDArray[np.float32]  # from a box between 0 and 1 to pixels: times `scale`, plus `origin`
     scale: NDArray[np.float32]
     detections: Detections | None
+    lent: bool = True  # the caller may reuse the image's buffer after the push
     keyframe: bool = False
 
     def kept(self) -> "Pushed":
-        """For use after the push, when the caller may have reused its buffer."""
-        if not (isinstance(self.image, np.ndarray) and self.image.flags.writeable):
+        """For use after the push."""
+        if not (self.lent and isinstance(self.image, np.ndarray) and self.image.flags.writeable):
             return replace(self)
         image = self.image.copy()
         return replace(self, image=image, view=image if self.view is self.image else self.view.copy())

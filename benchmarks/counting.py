@@ -49,8 +49,9 @@ def count_with_peer(sequence, path, every, threshold):
     ends = [(sv.Point(x0, y0), sv.Point(x1, y1)) for x0, y0, x1, y1 in LINES.values()]
     zones = [sv.LineZone(*each, triggering_anchors=[sv.Position.BOTTOM_CENTER]) for each in ends]
     for index in range(0, sequence.length, every):
-        found = rows.on_frame(index)
-        if tracked := update(peer, found.boxes, found.scores, np.zeros(len(found), int), None):
+        own = rows.on_frame(index)
+        found = sv.Detections(own.boxes, confidence=own.scores, class_id=np.zeros(len(own), int))
+        if tracked := update(peer, found.with_nms(0.7), None):
             ids, boxes = map(np.array, zip(*tracked, strict=True))
             for zone in zones:
                 zone.trigger(sv.Detections(boxes, class_id=ids * 0, tracker_id=ids))

@@ -6,6 +6,7 @@ It trains on train/ alone. A run that is stopped goes on where it was.
 import argparse
 import json
 import time
+from dataclasses import astuple
 from functools import partial
 from pathlib import Path
 
@@ -19,6 +20,7 @@ from tubelet.cli.main import main as tubelet
 from tubelet.evaluation import paper
 from tubelet.evaluation.detection import average_precision, recall
 from tubelet.media.datasets import find_sequences
+from tubelet.media.mot import Rows
 from tubelet.media.results import read_results
 from tubelet.models.paper.networks import load_paper
 from tubelet.training.paper.feeder import Feeder
@@ -83,39 +85,53 @@ def motion(work, folder):
 
 
 def detection(work, people):
-    """Table 3's comparison on val, and Figure 5's AP of the static detector on both splits."""
+    """Table 3's comparison, on val."""
     feeder, videos = measured(work, "detector", people["val"])
     proposed, found = zip(*(paper.static_detections(feeder, v, range(v.length)) for v in videos), strict=True)
     covered = recall(zip((video.sequence.truth for video in videos), proposed, strict=True))
     rows = [{"name": "proposals", "Recall": 100 * covered}, paper.detection_row("static", videos, found)]
-    figure = dict(rows[1]["sequences"])
-    for video in measured(work, "detector", people["train"])[1]:
-        truth, frames = video.sequence.truth, range(0, video.length, TRAIN_SAMPLING)
-        pair = truth[np.isin(truth.frames, frames)], paper.static_detections(feeder, video, frames)[1]
-        figure[video.sequence.name] = 100 * average_precision([pair])
     for temporal, heads in (("lstm", ["static", "lstm"]), ("ed-lstm", ["ed-lstm"])):
         feeder, videos = measured(work, temporal, people["val"])
         found = [paper.tubelet_detections(feeder, video) for video in videos]
         rows += [
             paper.detection_row(f"tubelets + {head}", videos, [f[head] for f in found]) for head in heads
         ]
-    return rows, figure
-
-
-def figure_5(people, ours):
-    """Each sequence's AP: `ours`, and that of MOTChallenge's own detections and DETR's, where it has them."""
-    rows = []
-    for folder in people["train"] + people["val"]:
-        (sequence,) = find_sequences([folder])
-        row = {"name": sequence.name, "small": ours[sequence.name]}
-        if (path := folder / "det/acf.txt").exists():
-            row["ACF"] = 100 * average_precision([(sequence.truth, read_results(path))])
-        if (path := folder / "det/detr-r50.txt").exists():
-            found = read_results(path)
-            kept = batched_nms(*map(torch.from_numpy, (found.boxes, found.scores, found.frames)), DETR_IOU)
-            row["DETR"] = 100 * average_precision([(sequence.truth, found[kept.numpy()])])
-        rows.append(row)
     return rows
+
+
+def figure_5(work, people):
+    """Each sequence's AP for the static detector, and for MOTChallenge's own detections and DETR's."""
+    rows = []
+    for split, gap in (("train", TRAIN_SAMPLING), ("val", 1)):
+        feeder, videos = measured(work, "detector", people[split])
+        for folder, video in zip(people[split], videos, strict=True):
+            truth, frames = fangs_truth(video.sequence), range(0, video.length, gap)
+            pairs = {
+                "small": (
+                    truth[np.isin(truth.frames, frames)],
+                    paper.static_detections(feeder, video, frames)[1],
+                )
+            }
+            if (path := folder / "det/acf.txt").exists():
+                pairs["ACF"] = truth, read_results(path)
+            if (path := folder / "det/detr-r50.txt").exists():
+                pairs["DETR"] = truth, suppressed(read_results(path))
+            rows.append(
+                {"name": folder.name} | {key: 100 * average_precision([pair]) for key, pair in pairs.items()}
+            )
+    return rows
+
+
+def fangs_truth(sequence):
+    """Figure 5 counts the boxes that MOT15 flags 0: only then does its first column come out."""
+    if sequence.name.startswith("MOT17"):  # whose other rows are not pedestrians
+        return sequence.truth
+    return Rows(*map(np.concatenate, zip(astuple(sequence.truth), astuple(sequence.ignored), strict=True)))
+
+
+def suppressed(found):
+    kept = batched_nms(*map(torch.from_numpy, (found.boxes, found.scores, found.frames)), DETR_IOU)
+    return found[kept.numpy()]
 
 
 def deploy(work, calibration, sequence):
@@ -129,7 +145,7 @@ def deploy(work, calibration, sequence):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("footage", type=Path, help="the folder that holds train/ and val/")
-    parser.add_argument("work", type=Path, help="a folder for the runs and 2 GB of cached features")
+    parser.add_argument("work", type=Path, help="a folder for the runs and 3 GB of cached features")
     args = parser.parse_args()
     footage, work, began = args.footage, args.work, time.process_time()
     people = {split: [footage / split / name for name in names] for split, names in PEDESTRIANS.items()}
@@ -153,8 +169,7 @@ def main():
 
     with torch.autocast("cpu", torch.bfloat16):
         results = {"Table 1": motion(work, footage / "val")}
-        results["Table 3"], precisions = detection(work, people)
-    results["Figure 5"] = figure_5(people, precisions)
+        results["Table 3"], results["Figure 5"] = detection(work, people), figure_5(work, people)
     for title, rows in results.items():
         print(title, table(rows), sep="\n", flush=True)
     (work / "results.json").write_text(json.dumps(results, indent=1))

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from benchmarks.paper_small import fangs_truth
 from tests.evaluation.test_detection import MISS, A, B, rows
 from tests.paper import toy
 from tubelet.cli.main import main
@@ -13,6 +14,7 @@ from tubelet.errors import TubeletError
 from tubelet.evaluation.detection import average_precision, class_precisions, corloc, recall
 from tubelet.evaluation.tubelets import tubelet_errors
 from tubelet.media.datasets import find_sequences
+from tubelet.media.results import read_results
 
 
 def named(found, *labels):
@@ -82,9 +84,17 @@ def test_eval_scores_a_file_of_boxes_against_a_vid_snippet(tmp_path, capsys):
     assert (header, row) == (["mAP", "AP50", "CorLoc", "Recall"], ["snippet", *["50.0"] * 4])
 
 
-def test_motchallenges_own_detections_score_as_in_track_rnns_figure_5(footage, capsys):
-    for name, published in {"val/TUD-Campus": 59.49, "train/TUD-Stadtmitte": 70.25}.items():
-        assert (
-            main(["eval", str(footage / name), str(footage / name / "det/acf.txt"), "--boxes", "--json"]) == 0
-        )
-        assert json.loads(capsys.readouterr().out)["combined"]["AP50"] == pytest.approx(published, abs=0.05)
+@pytest.mark.parametrize(
+    ("name", "published"),
+    [
+        ("train/TUD-Stadtmitte", 0.7025),
+        ("train/PETS09-S2L1", 0.8799),
+        ("val/TUD-Campus", 0.5949),
+        ("val/ETH-Sunnyday", 0.4345),
+        ("val/KITTI-17", 0.5295),
+    ],
+)
+def test_motchallenges_own_detections_score_as_in_track_rnns_figure_5(footage, name, published):
+    (sequence,) = find_sequences([footage / name])
+    pair = fangs_truth(sequence), read_results(footage / name / "det/acf.txt")
+    assert average_precision([pair]) == pytest.approx(published, abs=5e-4)

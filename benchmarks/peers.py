@@ -17,7 +17,7 @@ from tubelet.media.reader import open_source, read_ahead
 
 PEERS = {"ByteTrack": ByteTrackTracker, "OC-SORT": OCSORTTracker, "BoT-SORT": BoTSORTTracker}
 # The scores tried for starting a track, by detection file.
-THRESHOLDS = {"detr-r50": (0.95, 0.98, 0.99, 0.995), "faster-rcnn": (0.8, 0.9, 0.95, 0.98)}
+THRESHOLDS = {"detr-r50": (0.95, 0.98, 0.99, 0.995), "faster-rcnn": (0.6, 0.7, 0.8, 0.9, 0.98)}
 LONGEST_FILL = 20  # frames, as in Tubelet's window
 
 

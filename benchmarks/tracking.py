@@ -7,7 +7,7 @@ import tubelet
 from benchmarks.footage import PEDESTRIANS, describe_scores, detection_files, parser
 from tubelet.media.mot import Rows
 
-MIN_SCORE = {"val": 0.995, "train": 0.99}
+MIN_SCORE = {"val": 0.993, "train": 0.99}
 
 
 def main():
@@ -17,7 +17,11 @@ def main():
     options.add_argument("--every", nargs="+", default=["auto"], metavar="N|auto")
     options.add_argument("--detections", default="detr-r50", help="which file of each det/ folder")
     options.add_argument("--min-score", type=float, help=f"default: {MIN_SCORE}")
-    options.add_argument("--without", choices=["tpn", "gru", "ed-lstm"], help="take a learned part out")
+    options.add_argument(
+        "--without",
+        choices=["tpn", "gru", "affinity", "ed-lstm", "ed-lstm-training"],
+        help="take a learned part out",
+    )
     args = options.parse_args()
     engine = tubelet.Engine(args.bundle, backend="cpu", precision="fp32")
     if args.without:

@@ -5,17 +5,9 @@ import numpy as np
 from benchmarks.footage import parser
 from tubelet import Engine
 from tubelet.evaluation.overlap import iou
+from tubelet.evaluation.tubelets import LENGTH, true_tubelets
 from tubelet.media.mot import read_sequence
 from tubelet.media.reader import open_source
-
-LENGTH = 20
-
-
-def true_tubelets(truth, first):
-    """(N, LENGTH, 4): the objects that are labelled in every frame from `first` on."""
-    rows = truth[(truth.frames >= first) & (truth.frames < first + LENGTH)]
-    ids, counts = np.unique(rows.ids, return_counts=True)
-    return np.array([rows.boxes[rows.ids == each] for each in ids[counts == LENGTH]])
 
 
 def mean_iou(engine, sequence):

@@ -4,6 +4,17 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tubelet.evaluation.overlap import paired_iou
+from tubelet.media.mot import Rows
+
+LENGTH = 20
+
+
+def true_tubelets(truth: Rows, first: int) -> NDArray[np.float32]:
+    """(N, LENGTH, 4): the objects that are labelled in every frame from `first` on."""
+    rows = truth[(truth.frames >= first) & (truth.frames < first + LENGTH)]
+    ids, counts = np.unique(rows.ids, return_counts=True)
+    tubelets = [rows.boxes[rows.ids == each] for each in ids[counts == LENGTH]]
+    return np.array(tubelets, np.float32).reshape(-1, LENGTH, 4)
 
 
 def tubelet_errors(found: NDArray[np.float32], ideal: NDArray[np.float32]) -> dict[str, float]:

@@ -61,7 +61,7 @@ class WideSearch(nn.Module):
 
 
 class CloseSearch(nn.Module):
-    """Matches each template cell by soft arg-max, then fits a shift and a scale for each axis to the matches."""
+    """Matches each template cell by soft arg-max, then fits a shift and a scale for each axis."""
 
     points: Tensor
     moments: Tensor

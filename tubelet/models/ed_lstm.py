@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 
 class EdLstm(nn.Module):
-    """The encoder reads a tubelet forwards. From its last state, the decoder reads the same features backwards."""
+    """The encoder reads a tubelet forwards. From its last state, the decoder reads it backwards."""
 
     def __init__(self, inputs: int, units: int) -> None:
         super().__init__()

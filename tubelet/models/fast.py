@@ -5,7 +5,8 @@ from typing import get_args
 from torch import nn
 
 from tubelet.engine.detectors import DETR_R50
-from tubelet.models.association import SHORTLIST, Match, Trace
+from tubelet.models import sighting
+from tubelet.models.association import SHORTLIST, Clues, Compare, Match, Trace
 from tubelet.models.detr import LABELS
 from tubelet.models.follower import CUES, HISTORY
 from tubelet.models.fusion import Fuse
@@ -66,18 +67,19 @@ def _modules(networks: Networks, detector: nn.Module, thresholds: Thresholds) ->
         "detect": detector,
         "glance": Glance(),
         "tick": Tick(*size),
-        "screen": Screen(LABELS, thresholds.weakest, *size),
+        "screen": Screen(LABELS, *size),
         "nms": Nms(thresholds.duplicate_iou),
         "rank": Rank(),
         "trace": Trace(),
-        "match": Match(Recognise(networks.comparison), LABELS, thresholds),
+        "compare": Compare(Recognise(networks.comparison), LABELS),
+        "match": Match(networks.affinity, thresholds),
         "fuse": Fuse(thresholds.hold),
         "update": Update(thresholds),
         "start": Start(len(LABELS)),
         "merge_live": Merge(),
         "merge_clip": Merge(),
         "report_live": LiveReport(*size),
-        "report_clip": ClipReport(*size),
+        "report_clip": ClipReport(networks.rescore, *size),
     }
     for format in FORMATS:
         modules[f"shrink_{format}"] = Resize(format, size=size, mean=[MEAN] * 3, std=[STD] * 3)
@@ -105,12 +107,14 @@ def _programs() -> dict[str, Program]:
     select = (screen, _step("nms", "found_boxes scores groups", "scores"), rank)
     trace = _step("trace", "found_boxes found_status", "backward")
 
-    def match(window: str) -> Step:
+    def match(window: str) -> tuple[Step, Step]:
         tracks = f"{window} templates memory life sighting votes"
-        return _step(
-            "match",
-            f"{tracks} backward found_templates scores classes options",
-            "partner corrected taken pending",
+        found = "backward found_templates scores classes options"
+        return (
+            _step("compare", f"{tracks} {found}", "shortlist clues crowding"),
+            _step(
+                "match", "shortlist clues boxes status life found_boxes", "partner corrected taken pending"
+            ),
         )
 
     update = (
@@ -119,7 +123,8 @@ def _programs() -> dict[str, Program]:
         ),
         _step(
             "update",
-            f"{follower} life sighting votes partner corrected corrected_status corrected_templates scores classes",
+            f"{follower} life sighting votes partner corrected corrected_status corrected_templates "
+            "scores classes crowding options",
             f"{follower} life sighting votes",
         ),
         _step(
@@ -154,7 +159,7 @@ def _programs() -> dict[str, Program]:
         "select": Program(select, DETECTIONS, ("count",)),
         "accept": Program((screen, rank), DETECTIONS, ("count",)),
         "associate.live": Program(
-            (*seed_steps(FOUND), trace, match("trail"), *update, merge("live", TABLE), report),
+            (*seed_steps(FOUND), trace, *match("trail"), *update, merge("live", TABLE), report),
             tuple(name for name in table if name != "ids"),
             ("count", "ids", "objects"),
             True,
@@ -167,7 +172,7 @@ def _programs() -> dict[str, Program]:
             True,
         ),
         "associate.clip": Program(
-            (match("window"), fuse, *update, merge("clip", (*TABLE, "window"))),
+            (*match("window"), fuse, *update, merge("clip", (*TABLE, "window"))),
             tuple(name for name in table if name != "ids"),
             ("count", "ids", "window", "ready"),
         ),
@@ -188,7 +193,7 @@ def _tensors(s: FastSettings) -> dict[str, TensorSpec]:
         "memory": (s.units,),
         "life": (len(Life._fields),),
         "ids": (),
-        "sighting": (6,),
+        "sighting": (sighting.COLUMNS,),
         "votes": (len(LABELS),),
         "window": ("frames", trail),
     }
@@ -200,13 +205,15 @@ def _tensors(s: FastSettings) -> dict[str, TensorSpec]:
         **dict.fromkeys(("movements", "candidates"), (2, 4)),
         **dict.fromkeys(("found", "corrected"), (4,)),
         "trail": ("frames", trail),
+        "shortlist": (SHORTLIST,),
+        "clues": (SHORTLIST, len(Clues._fields)),
         "cues": (CUES,),
         "summary": (s.head_width,),
     }
     shapes: dict[str, tuple[int | str, ...]] = {
         **{name: ("rows", *shape) for name, shape in row.items()},
         **{f"found_{name}": ("found", *shape) for name, shape in column.items()},
-        **dict.fromkeys(("scores", "classes", "groups", "taken"), ("found",)),
+        **dict.fromkeys(("scores", "classes", "groups", "taken", "crowding"), ("found",)),
         **dict.fromkeys(("last_id", "change", "elapsed"), (1,)),
         "backward": ("found", "frames", 5),
         "image": ("height", "width", 3),
@@ -230,7 +237,17 @@ def _tensors(s: FastSettings) -> dict[str, TensorSpec]:
             for format in ("grey", "nv12")
         },
     }
-    whole = {"ids", "found_ids", "last_id", "level", "wide_level", "partner", "classes", "groups"}
+    whole = {
+        "ids",
+        "found_ids",
+        "last_id",
+        "level",
+        "wide_level",
+        "partner",
+        "shortlist",
+        "classes",
+        "groups",
+    }
     specs = {}
     for key, shape in shapes.items():
         name = key.rpartition(".")[2]
@@ -241,7 +258,7 @@ def _tensors(s: FastSettings) -> dict[str, TensorSpec]:
 
 def _spec(stage: str, name: str, tensors: dict[str, TensorSpec]) -> TensorSpec:
     spec = tensors.get(f"{stage}.{name}") or tensors[name]
-    if stage in ("match", "fuse", "update", "merge_live", "merge_clip"):
+    if stage in ("compare", "match", "fuse", "update", "merge_live", "merge_clip"):
         return spec
     # Other stages see tracks, detections or both, but never two kinds at once.
     shape = tuple("boxes" if size in ("rows", "found") else size for size in spec.shape)

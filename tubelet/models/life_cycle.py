@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from tubelet.models.boxes import area, centres, intersection, iou, sides
-from tubelet.models.follower import HISTORY, Follower, choose, renew, velocity
+from tubelet.models.follower import HISTORY, Follower, choose, renew
+from tubelet.models.sighting import first_sighting, next_sighting
 from tubelet.models.table import (
     INACTIVE,
     INITIALISED,
@@ -19,6 +20,9 @@ from tubelet.models.table import (
 )
 
 ASTRAY_IOU = 0.4  # a follower this far from its detection has learnt a wrong velocity
+# One lucky score can start a track on a false alarm, and weak ones would then keep it in view for ever.
+WEAK_COST, BELIEF = 0.375, (-0.5, 24.0)
+CROWDED = 0.3  # of a detection, covered by another
 NESTED = 0.85  # a detection that lies this far inside a better one of its class is a part of it
 
 
@@ -45,19 +49,25 @@ class Update(nn.Module):
         corrected_templates: Tensor,
         scores: Tensor,
         classes: Tensor,
+        crowding: Tensor,
+        options: Tensor,
     ) -> tuple[Tensor, ...]:
-        """sighting: (B, N, 6), the box and velocity at the last detection. Returns the first eight inputs."""
+        """Returns the first eight inputs."""
         track, matched, row = read_life(life), partner >= 0, partner.clamp(min=0)
         step = (centres(corrected) - centres(sighting[..., :4])) / track.unseen.clamp(min=1)[..., None]
         steady = torch.cat([step, torch.ones_like(step[..., :1])], -1)[:, :, None].expand(-1, -1, HISTORY, -1)
         history = choose(matched & (iou(boxes, corrected) < ASTRAY_IOU), steady, history)
+        # Looks pooled in a crowd may be another's, so the track keeps those from when it stood clear.
+        origin = choose(take(crowding, row) > CROWDED, templates[:, :, 0], corrected_templates[:, :, 0])
+        looks = torch.stack([origin, corrected_templates[:, :, 1]], 2)
         follower = Follower(boxes, history, status, templates, memory)
-        detected = follower._replace(boxes=corrected, status=corrected_status, templates=corrected_templates)
+        detected = follower._replace(boxes=corrected, status=corrected_status, templates=looks)
+        sighting = choose(matched, next_sighting(sighting, corrected, track.unseen, track.hits), sighting)
 
         score, hits = take(scores, row) * matched, track.hits + matched
         expired = (track.unseen_seconds > self.patience) & (track.misses > 0)
         ended = (track.stage == INACTIVE) | expired | ((track.stage == INITIALISED) & (track.unseen < 3))
-        missed = (~matched).float()
+        missed, strong = (~matched).float(), score >= read_options(options).min_score
         track = Life(
             torch.where(matched, TRACKED, torch.where(ended, INACTIVE, LOST)),
             track.score + (score - track.score) * matched / hits.clamp(1, 5),
@@ -65,11 +75,12 @@ class Update(nn.Module):
             (track.misses + 1) * missed,
             track.unseen * missed,
             track.unseen_seconds * missed,
+            (track.belief + torch.where(strong, 1.0, -WEAK_COST) * matched).clamp(*BELIEF),
         )
         return (
             *renew(follower, detected, matched),
             torch.stack(track, -1),
-            choose(matched, torch.cat([corrected, velocity(history)], -1), sighting),
+            sighting,
             votes + ballots(take(classes, row), score, votes.shape[-1]),
         )
 
@@ -102,8 +113,8 @@ class Start(nn.Module):
         numbers = one.cumsum(1).long()
         return (
             (last_id + numbers) * new,
-            torch.stack(Life(one * INITIALISED, scores, one, zero, zero, zero), -1),
-            torch.cat([boxes, torch.stack([zero, zero], -1)], -1),
+            torch.stack(Life(one * INITIALISED, scores, one, zero, zero, zero, one), -1),
+            first_sighting(boxes),
             ballots(classes, scores, self.classes),
             last_id + numbers[:, -1:],
         )

@@ -9,10 +9,12 @@ from safetensors.torch import save_file
 from torch import nn
 
 from tubelet.errors import TubeletError
+from tubelet.models.association import Affinity
 from tubelet.models.boxes import Decode
 from tubelet.models.correlation_tpn import MOVEMENT_STD, CloseSearch, WideSearch
 from tubelet.models.follower import Follower, Place, Prior
 from tubelet.models.pooling import BilinearPool
+from tubelet.models.rescore import Rescore
 from tubelet.models.track_rnn import Comparison, Recognise, Remember, Seed
 from tubelet.models.trunk import Trunk, pyramid_levels
 from tubelet.program import Step
@@ -44,6 +46,7 @@ class Networks(nn.Module):
         self.wide = WideSearch(s.cells, s.wide_grid, s.channels)
         self.close = CloseSearch(s.cells, s.close_grid, s.channels, s.head_width)
         self.comparison = Comparison(s.cells, s.channels, s.head_width, s.units)
+        self.affinity, self.rescore = Affinity(), Rescore()
 
     def stages(self, height: int, width: int) -> dict[str, nn.Module]:
         """The stages that `seed_steps` and `advance_steps` name, for frames of the given size."""

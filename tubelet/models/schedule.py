@@ -4,21 +4,24 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tubelet.engine.inputs import LONGEST_GAP
 from tubelet.models.follower import VISIBLE
 from tubelet.models.table import INACTIVE, LOST, Trail, read_life, read_options, write_window
 
 BLOCK = 16  # pixels of the trunk's input to one of the thumbnail
 PACE = 5
 CUT_CHANGE, CUT_RATIO = 0.3, 2.5  # a cut decorrelates the picture, and far more than its last frames did
+CUT_SHARE, STIRRED = 0.25, 0.05  # so does one object on a plain ground, but a cut stirs much of the picture
 CALM_GAP = 1.25  # of the budget's gap: quiet stretches save calls for busy ones
 MOST_CREDIT, MOST_DEBT = 3.0, 2.0  # keyframes that may be saved up, and borrowed for cuts
+INSTALMENT = 0.2  # the share of the budget that pays for the first and the last frame, until both are paid
 
 
 class Glance(nn.Module):
     """Compares the frame's thumbnail with the last one."""
 
     def forward(self, pixels: Tensor, thumbnail: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """pixels: (B, 3, H, W). Returns the thumbnail, 1 less the correlation (B, 1), and each cell's change."""
+        """pixels: (B, 3, H, W). Returns the thumbnail, 1 less the correlation (B, 1), each cell's change."""
         now = functional.avg_pool2d(pixels, BLOCK)
         pair = torch.stack([now, thumbnail], 1)
         coarse = functional.avg_pool2d(pair.flatten(1, 2), 2).flatten(1).unflatten(1, (2, -1))
@@ -54,7 +57,8 @@ class Tick(nn.Module):
         """elapsed: (B, 1) seconds since the last frame. Returns life, pace, trail (B, N, 1, 12), keyframe."""
         age, gap, credit, doubt, usual_change = pace.split(1, -1)
         _, every, budget, _ = read_options(options)
-        cut = (age > 1) & (change > CUT_CHANGE) & (change > CUT_RATIO * usual_change)
+        widespread = (stir > STIRRED).float().mean((1, 2))[:, None] > CUT_SHARE
+        cut = (age > 1) & widespread & (change > CUT_CHANGE) & (change > CUT_RATIO * usual_change)
         usual_change = torch.where(age > 1, 0.5 * (usual_change + change), change * age)
 
         now = read_life(life)
@@ -67,23 +71,23 @@ class Tick(nn.Module):
             min=1
         )
         worry = failing + self._strangers(boxes, held, stir) + (2 * elapsed - 0.2).clamp(0, 1)
-        gap, credit, doubt = gap + 1, (credit + budget).clamp(max=MOST_CREDIT), doubt + 1 + worry
+        income = torch.where(age * budget < 2 / INSTALMENT, 1 - INSTALMENT, 1.0) * budget
+        gap, credit, doubt = gap + 1, (credit + income).clamp(max=MOST_CREDIT), doubt + 1 + worry
         # A cut leaves a doubt that nothing but a keyframe ends, in case there is no credit for one now.
         doubt = torch.where(cut, 1e6, doubt)
         needed = (doubt * budget >= CALM_GAP) & (credit >= torch.where(cut, 1 - MOST_DEBT, 1.0))
-        keyframe = (
-            (age == 0) | ((every > 0) & (gap >= every)) | ((every == 0) & (needed | (credit >= MOST_CREDIT)))
-        )
+        due = needed | (credit >= MOST_CREDIT) | (gap >= LONGEST_GAP)
+        keyframe = (age == 0) | ((every > 0) & (gap >= every)) | ((every == 0) & due)
         called = keyframe.float()
         credit = torch.where(age == 0, 0.0, credit - called)
-        pace = [(age + 1).clamp(max=2), gap * (1 - called), credit, doubt * (1 - called), usual_change]
+        paced = [(age + 1).clamp(max=1e4), gap * (1 - called), credit, doubt * (1 - called), usual_change]
 
         zero = torch.zeros_like(held)
         forward = confidence.clamp(min=1e-3) * active
         trail = Trail(forward, zero, zero, zero, zero, held, zero + called, zero + cut)
         return (
             torch.stack(now, -1),
-            torch.cat(pace, -1),
+            torch.cat(paced, -1),
             write_window(boxes, trail)[:, :, None],
             keyframe.long(),
         )

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from tubelet.models.boxes import sides
 from tubelet.models.table import best_first, read_options, take
 
+WEAK = 16  # a detection continues a track from this power of min_score on, or half of it if that is more
 # Classes that detectors mistake for each other. A track may hold any of a group, and takes their vote.
 LOOK_ALIKES = (
     ("car", "truck", "bus"),
@@ -31,9 +32,8 @@ class Screen(nn.Module):
     kin: Tensor
     extent: Tensor
 
-    def __init__(self, labels: Sequence[str], weakest: float, height: int, width: int) -> None:
+    def __init__(self, labels: Sequence[str], height: int, width: int) -> None:
         super().__init__()
-        self.weakest = weakest
         groups = class_groups(labels)
         self.register_buffer("groups", groups, persistent=False)
         self.register_buffer("kin", (groups[:, None] == groups).float(), persistent=False)
@@ -47,7 +47,9 @@ class Screen(nn.Module):
         Returns the boxes in the trunk's pixels, the scores, and the groups (B, D).
         """
         boxes = boxes.clamp(0, 1) * self.extent
-        keep = scores >= read_options(options).min_score.clamp(max=self.weakest)
+        min_score = read_options(options).min_score
+        # A detector whose scores crowd near 1 needs a high min_score, and its weak detections lie near 1 too.
+        keep = scores >= torch.maximum(min_score**WEAK, min_score / 2)
         keep = keep & ((wanted @ self.kin).gather(1, classes) > 0) & (sides(boxes).amin(-1) > 0.1)
         return boxes, torch.where(keep, scores, 0.0), self.groups[classes]
 

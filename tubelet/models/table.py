@@ -12,11 +12,11 @@ INACTIVE, INITIALISED, TRACKED, LOST = 0.0, 1.0, 2.0, 3.0
 
 @dataclass(frozen=True)
 class Thresholds:
-    weakest: float = 0.5  # detections below this, or below min_score if that is lower, are dropped
     duplicate_iou: float = 0.7  # of NMS
-    min_affinity: float = 0.3  # for a detection to continue a track
+    min_affinity: float = -1.0  # the logit needed to continue a track: under 0, as a refusal costs an id too
     trust: float = 0.5  # the share of a followed box in its merger with a detection, one frame on
-    patience: float = 2.0  # seconds for which a lost track can be found again
+    fading: float = 0.9  # what each further frame leaves of that share
+    patience: float = 3.0  # seconds for which a lost track can be found again
     hold: int = 20  # frames that clip mode keeps open after a keyframe
 
 
@@ -29,6 +29,7 @@ class Life(NamedTuple):
     misses: Tensor  # keyframes since the last one
     unseen: Tensor  # frames since the last one
     unseen_seconds: Tensor
+    belief: Tensor  # rises with each strong detection and falls with each weak one; shown while over 0
 
 
 class Trail(NamedTuple):

@@ -167,7 +167,7 @@ class Director:
         )
 
     def _crowd(self, chance: Chance, walkers: Walkers, real: Tensor, moving: Tensor) -> Cast:
-        """Cut-out walkers, the nearer the taller, whose steady ways cross each other's and a real object's."""
+        """Cut-out walkers, the nearer the taller, whose ways cross each other's and a real object's."""
         count, length = real.shape[:2]
         sprites, side = walkers.cast(chance, count * SPRITES, length)
         sprites, side = sprites.to(self.dtype), side.unflatten(0, (count, SPRITES)).transpose(1, 2)

@@ -1,7 +1,8 @@
 """All training frames in one tensor, with their boxes, so that a device can cut clips with no help."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 import numpy as np
 import torch
@@ -24,6 +25,8 @@ class Reel:
     boxes: NDArray[np.float32]  # (N, 4) corners, from 0 to 1
     frame_rate: float
     weight: float  # its share of the clips, relative to other reels
+    detections: tuple[Path, ...] = ()  # files of a detector's boxes
+    size: tuple[int, int] = (WIDTH, HEIGHT)  # the width and height that those refer to
 
 
 @dataclass(frozen=True)
@@ -38,8 +41,9 @@ class Library:
     weight: Tensor  # (R,)
 
 
-def shelve(reels: Iterable[Reel], device: torch.device) -> Library:
-    reels = list(reels)
+def shelve(reels: Sequence[Reel]) -> Library:
+    """On the GPU, if there is one."""
+    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
     length = torch.tensor([len(reel.images) for reel in reels])
     first, total = length.cumsum(0) - length, int(length.sum())
     images = torch.empty(total, 3, HEIGHT, WIDTH, dtype=torch.uint8, device=device)

@@ -12,10 +12,12 @@ class Optimiser:
         self._matrices = [weight.detach().flatten(1) for weight in self._weights]
         self._parameters = list(model.parameters())
         others = [p for p in self._parameters if all(p is not weight for weight in self._weights)]
-        self._parts = {
-            "muon": torch.optim.Muon(self._matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw"),
-            "adam": torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0, fused=True),
+        self._parts: dict[str, torch.optim.Optimizer] = {
+            "adam": torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0, fused=True)
         }
+        if self._matrices:
+            muon = torch.optim.Muon(self._matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")
+            self._parts["muon"] = muon
 
     def step(self, rate: float) -> None:
         # One bad batch must not poison the weights, and looking for it would make the host wait.

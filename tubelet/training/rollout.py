@@ -17,12 +17,14 @@ SMOOTH_BELOW = 0.15  # Kang et al. use 1, which leaves errors under a tenth of a
 WATCHED = ("prior", "shift_logits", "found", "movements", "candidates", "logits", *FOLLOWER)
 
 
-def _mean(values: Tensor, weights: Tensor) -> Tensor:
+def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
     return (values * weights).sum() / weights.sum().clamp(min=1)
 
 
-def _cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
-    return _mean(functional.binary_cross_entropy_with_logits(logits, targets, reduction="none"), weights)
+def weighted_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> Tensor:
+    return weighted_mean(
+        functional.binary_cross_entropy_with_logits(logits, targets, reduction="none"), weights
+    )
 
 
 class Rollout(nn.Module):
@@ -68,15 +70,15 @@ class Rollout(nn.Module):
         both = torch.ones_like(overlaps)
         losses = {
             **self._motion_losses(run, truth, live * (0.6 + 0.4 * visible)),
-            "overlap": 2 * _cross_entropy(run["logits"][..., 0], overlaps, live[..., None] * both),
-            "visibility": _cross_entropy(
+            "overlap": 2 * weighted_cross_entropy(run["logits"][..., 0], overlaps, live[..., None] * both),
+            "visibility": weighted_cross_entropy(
                 run["logits"][..., 1], visible[..., None] * both, run["started"][..., None] * both
             ),
             "identity": self._identity_loss(
                 run, seeded["patches"].unflatten(0, (count, length)), clips, detectable
             ),
         }
-        return losses, {"iou": _mean(iou(run["boxes"], truth), live)}
+        return losses, {"iou": weighted_mean(iou(run["boxes"], truth), live)}
 
     def _motion_losses(self, run: dict[str, Tensor], truth: Tensor, weights: Tensor) -> dict[str, Tensor]:
         wide, prior = self.networks.wide, run["prior"][..., 0, :]
@@ -91,8 +93,8 @@ class Rollout(nn.Module):
             beta=SMOOTH_BELOW,
         )
         return {
-            "wide": 0.5 * _mean(-(shares * run["shift_logits"].log_softmax(-1)).sum(-1), weights),
-            "close": _mean(errors.sum(-1), weights * within_reach),
+            "wide": 0.5 * weighted_mean(-(shares * run["shift_logits"].log_softmax(-1)).sum(-1), weights),
+            "close": weighted_mean(errors.sum(-1), weights * within_reach),
         }
 
     def _identity_loss(
@@ -109,4 +111,4 @@ class Rollout(nn.Module):
         (logits,) = self.stages["recognise"](*(each.flatten(0, 1) for each in arguments))
         same = met(clips.ids[:, None].expand(-1, length, -1)) == clips.ids[:, None, :, None]
         weights = met(detectable) * run["started"][..., None] * torch.where(same, 0.5, 1.0)
-        return _cross_entropy(logits.view_as(same), same.float(), weights)
+        return weighted_cross_entropy(logits.view_as(same), same.float(), weights)

@@ -5,10 +5,13 @@ from pathlib import Path
 
 import torch
 
+from tubelet.errors import TubeletError
 from tubelet.models.networks import FastSettings, Networks, load_networks, save_networks
 from tubelet.training.follower import FollowerSchedule, train_follower
+from tubelet.training.judges import train_judges
 from tubelet.training.library import shelve
 from tubelet.training.loop import open_run
+from tubelet.training.rehearsal import rehearse
 from tubelet.training.sources import gather
 
 
@@ -22,11 +25,14 @@ def train(
     seed: int = 0,
 ) -> Path:
     """Train on everything below `folders`, from the weights in `start` if given. Returns the weights file."""
+    if not folders:
+        raise TubeletError("nothing to train on; give folders of labelled data, or --from-video FOLDER")
     schedule = FollowerSchedule(steps or 5000, 3e-3, seed, batch or 320)
     torch.manual_seed(schedule.seed)
     networks = load_networks(start) if start else Networks(FastSettings())
     open_run(run)
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    train_follower(networks, shelve(gather(folders, schedule.seed), device), schedule, run)
+    reels = gather(folders, seed)
+    train_follower(networks, shelve(reels), schedule, run)
+    train_judges(networks, rehearse(networks, reels, seed), seed, run)
     save_networks(networks, run / "weights.safetensors")
     return run / "weights.safetensors"

@@ -35,13 +35,19 @@ def gather(folders: Sequence[Path], seed: int) -> list[Reel]:
         sequences += found
         files += loose
     with ThreadPoolExecutor() as pool:
-        moving, still = pool.map(_sequence, sequences), pool.map(_stills, files)
-        generated = pool.map(_dead_leaves, np.random.default_rng(seed).spawn(GENERATED))
-        return [
-            *_share(list(moving), SEQUENCE_SHARE),
-            *_share([reel for reels in still for reel in reels], STILL_SHARE),
-            *_share(list(generated), GENERATED_SHARE),
-        ]
+        moving, stills = pool.map(_sequence, sequences), pool.map(_stills, files)
+        return mix(list(moving), [reel for reels in stills for reel in reels], seed)
+
+
+def mix(moving: list[Reel], stills: list[Reel], seed: int) -> list[Reel]:
+    """Adds generated textures, and gives each kind its share of the clips."""
+    with ThreadPoolExecutor() as pool:
+        generated = list(pool.map(_dead_leaves, np.random.default_rng(seed).spawn(GENERATED)))
+    return [
+        *_share(moving, SEQUENCE_SHARE),
+        *_share(stills, STILL_SHARE),
+        *_share(generated, GENERATED_SHARE),
+    ]
 
 
 def _share(reels: list[Reel], share: float) -> list[Reel]:
@@ -55,18 +61,22 @@ def _sequence(folder: Path) -> Reel:
     truth = sequence.truth
     if not len(truth) or truth.frames.max() >= len(images):
         raise TubeletError(f"{folder}: gt.txt is empty or labels more than the {len(images)} frames found")
-    boxes = truth.boxes / np.array([sequence.width, sequence.height] * 2, np.float32)
-    return Reel(images, truth.frames, truth.ids, boxes, sequence.frame_rate, len(truth) ** 0.5)
+    size = sequence.width, sequence.height
+    boxes = (truth.boxes / (size * 2)).astype(np.float32)
+    detections = tuple(sorted(path for path in folder.glob("det/*") if path.suffix in (".txt", ".jsonl")))
+    return Reel(
+        images, truth.frames, truth.ids, boxes, sequence.frame_rate, len(truth) ** 0.5, detections, size
+    )
 
 
 def _stills(path: Path) -> list[Reel]:
     if path.suffix.lower() in VIDEOS:
         count = cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FRAME_COUNT)
-        return [_still(image) for image in _images(path, max(1, int(count) // STILLS_A_VIDEO))]
-    return [_still(next(_images(path)), _yolo_boxes(path.parent.parent / "labels" / f"{path.stem}.txt"))]
+        return [still(image) for image in _images(path, max(1, int(count) // STILLS_A_VIDEO))]
+    return [still(next(_images(path)), _yolo_boxes(path.parent.parent / "labels" / f"{path.stem}.txt"))]
 
 
-def _still(image: NDArray[np.uint8], boxes: NDArray[np.float32] | None = None) -> Reel:
+def still(image: NDArray[np.uint8], boxes: NDArray[np.float32] | None = None) -> Reel:
     if boxes is None or not len(boxes):
         # Any part of a still is an object that moves with the camera.
         random = np.random.default_rng(int(image.sum()))
@@ -90,26 +100,31 @@ def _yolo_boxes(path: Path) -> NDArray[np.float32] | None:
 
 
 def _images(source: Path, step: int = 1) -> Iterator[NDArray[np.uint8]]:
-    # OpenCV, not the engine's reader: training machines often have no PyAV, and timestamps do not matter here.
+    # OpenCV, not the engine's reader: training machines often have no PyAV, and times do not matter here.
     if source.suffix.lower() in VIDEOS:
         video, count = cv2.VideoCapture(str(source)), 0
         while video.grab():
             if count % step == 0:
-                yield _stored(video.retrieve()[1], source)
+                yield _decoded(video.retrieve()[1], source)
             count += 1
         if not count:
             raise TubeletError(f"{source}: not a video that can be read; remove it from the training data")
     else:
         paths = [p for p in source.iterdir() if p.suffix.lower() in IMAGES] if source.is_dir() else [source]
         for path in sorted(paths, key=lambda p: (len(p.stem), p.stem)):
-            yield _stored(cv2.imread(str(path)), path)
+            yield _decoded(cv2.imread(str(path)), path)
 
 
-def _stored(bgr: cv2.typing.MatLike | None, path: Path) -> NDArray[np.uint8]:
+def _decoded(bgr: cv2.typing.MatLike | None, path: Path) -> NDArray[np.uint8]:
     if bgr is None:
         raise TubeletError(f"{path}: not an image that can be read; remove it from the training data")
-    method = cv2.INTER_AREA if bgr.shape[1] > WIDTH else cv2.INTER_CUBIC
-    return np.ascontiguousarray(cv2.resize(bgr, (WIDTH, HEIGHT), interpolation=method)[..., ::-1], np.uint8)
+    return np.ascontiguousarray(stored(bgr)[..., ::-1])
+
+
+def stored(image: cv2.typing.MatLike) -> NDArray[np.uint8]:
+    """At the library's size."""
+    method = cv2.INTER_AREA if image.shape[1] > WIDTH else cv2.INTER_CUBIC
+    return np.asarray(cv2.resize(image, (WIDTH, HEIGHT), interpolation=method), np.uint8)
 
 
 def _dead_leaves(random: np.random.Generator) -> Reel:
@@ -123,4 +138,4 @@ def _dead_leaves(random: np.random.Generator) -> Reel:
         colour = palette[random.integers(len(palette))] + random.normal(0, 12)
         cv2.fillConvexPoly(image, cv2.convexHull(outline.astype(np.int32)), colour.tolist(), cv2.LINE_AA)
     shade = sum(cv2.resize(random.normal(0, 7, (n, n)), (WIDTH, HEIGHT)) for n in (6, 24, 96, 256))
-    return _still((image + np.asarray(shade)[..., None]).clip(0, 255).astype(np.uint8))
+    return still((image + np.asarray(shade)[..., None]).clip(0, 255).astype(np.uint8))

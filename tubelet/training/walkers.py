@@ -27,7 +27,7 @@ class Walkers:
     weight: Tensor  # (R,)
 
     def cast(self, chance: Chance, count: int, frames: int) -> tuple[Tensor, Tensor]:
-        """RGBA pictures (count, frames, 4, SIDE, SIDE) from 0 to 1, and their boxes' sides (count, frames, 2)."""
+        """RGBA pictures (count, frames, 4, SIDE, SIDE) from 0 to 1, and box sides (count, frames, 2)."""
         run = chance.pick(self.weight, count)
         last = self.length[run, None] - 1
         step = 1 + (chance.uniform(0, 1, count, 1) * self.frame_rate[run, None] / 9).long()

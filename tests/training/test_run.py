@@ -1,0 +1,102 @@
+import av
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import tubelet
+from tests.engine.scenes import Scene
+from tubelet.cli.main import main
+from tubelet.errors import TubeletError
+from tubelet.training import adaptation, judges, loop, rehearsal, sources
+from tubelet.training.run import train
+
+SCENE = Scene(count=2, columns=2, speed=1.5)
+
+
+@pytest.fixture(autouse=True)
+def small(monkeypatch):
+    monkeypatch.setattr(sources, "GENERATED", 1)
+    monkeypatch.setattr(judges, "STEPS", 20)
+    monkeypatch.setattr(rehearsal, "PLAYS", (("clip", 4, 2),))
+
+
+def film(path, count):
+    with av.open(str(path), "w") as container:
+        stream = container.add_stream("libx264", 25, {"crf": "10"}, width=160, height=80)
+        for index in range(count):
+            container.mux(stream.encode(av.VideoFrame.from_ndarray(SCENE.image(index))))
+        container.mux(stream.encode())
+
+
+@pytest.fixture(scope="module")
+def sequence(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("blocks")
+    film(folder / "video.mp4", 20)
+    (folder / "seqinfo.ini").write_text("[Sequence]\nframeRate=25\nseqLength=20\nimWidth=160\nimHeight=80\n")
+    rows = [(i + 1, n + 1, x + 1, y + 1) for i in range(20) for n, (x, y, *_) in enumerate(SCENE.boxes(i))]
+    for name, score in (("gt/gt.txt", 1), ("det/det.txt", 0.999)):
+        (folder / name).parent.mkdir()
+        (folder / name).write_text(
+            "".join(f"{f},{n},{x},{y},36,36,{score},-1,-1,-1\n" for f, n, x, y in rows)
+        )
+    return folder
+
+
+def test_a_run_that_was_interrupted_ends_as_one_that_was_not(sequence, tmp_path, monkeypatch):
+    recipe = {"steps": 3, "batch": 5, "seed": 7}
+    whole = load_file(train([sequence], tmp_path / "whole", **recipe))
+    save = loop._save
+
+    def save_and_stop(*arguments):
+        save(*arguments)
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "CHECKPOINT_SECONDS", -1)
+        patch.setattr(loop, "_save", save_and_stop)
+        train([sequence], tmp_path / "broken", **recipe)
+    resumed = load_file(train([sequence], tmp_path / "broken", **recipe))
+    assert all(torch.equal(whole[name], resumed[name]) for name in whole)
+    assert whole["rescore.read.weight"].any() and whole["affinity.read.weight"].any()
+    with pytest.raises(TubeletError, match="repeat those or train into a new folder"):
+        train([sequence], tmp_path / "broken", **{**recipe, "seed": 8})
+
+
+def test_a_rehearsal_knows_which_detection_is_the_tracks_own(sequence):
+    networks = adaptation.load_networks(adaptation.SHIPPED / adaptation.WEIGHTS)
+    takes = rehearsal.rehearse(networks, sources.gather([sequence], 0), 0)
+    clues, same = map(torch.cat, zip(*takes.pairs, strict=True))
+    assert same.sum() == 8  # two objects, two keyframes after the first, two directions
+    assert torch.equal(networks.affinity(clues) > 0, same > 0)
+
+
+def test_adapting_labels_each_frame_once_and_measures_on_frames_kept_out(tmp_path):
+    film(tmp_path / "yard.mp4", 60)
+    calls = []
+
+    def detector(image):
+        calls.append(image)
+        return SCENE.detections(len(calls) - 1)
+
+    engine = tubelet.Engine(backend="cpu", threads=1, detector=detector)
+    first, again = (adaptation.adapt(tmp_path, tmp_path / "run", engine, steps=1, batch=20) for _ in range(2))
+    assert len(calls) == 60 and first == again
+    assert first.unseen == "the last third of yard.mp4"
+    assert first.before > 0.8 and first.after != first.before and np.isfinite(first.after)
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ([], "nothing to train on"),
+        (["."], "not a folder with MOTChallenge sequences"),
+        (["--from-video", "."], "not a folder with videos"),
+        ([".", "--from-video", "."], "give no other data"),
+        ([".", "--frames", "90"], "belong to --from-video"),
+    ],
+)
+def test_refusals(arguments, message, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert main(["train", *arguments, "--out", "run"]) == 1
+    assert message in capsys.readouterr().err

@@ -28,6 +28,17 @@ def test_a_frame_that_was_looked_at_gives_the_same_results(engine, mode, roi):
     assert frames[2].image is looks[2].image
 
 
+@pytest.mark.parametrize("mode", ["live", "clip"])
+def test_a_table_in_pieces_gives_what_the_whole_gives(engine, monkeypatch, mode):
+    scene, pieces, real = Scene(count=50, columns=10), [], Crew.map
+    options = {"mode": mode, "every": 3, "detector": False}
+    whole = play(Engine(backend="cpu", threads=1).stream(**options), scene, 5)
+    monkeypatch.setattr(Crew, "map", lambda *call: pieces.append(len(call[2])) or real(*call))
+    assert contents(play(engine.stream(**options), scene, 5)) == contents(whole)
+    assert max(pieces) == 3
+    assert len(whole[-1]) == 50
+
+
 def test_a_look_in_another_format_is_not_used(engine):
     scene = Scene()
     plain, misled = engine.follow(scene.boxes(0)), engine.follow(scene.boxes(0))

@@ -30,6 +30,7 @@ TABLE = ("life", *FOLLOWER, "ids", "sighting", "votes")
 FOUND = tuple(f"found_{name}" for name in FOLLOWER)  # the followers started on a keyframe's detections
 TRACED = tuple(f"traced_{name}" for name in FOLLOWER)  # the same, on their way back
 DETECTIONS = ("found_boxes", "scores", "classes")
+ROWWISE = {step.stage for step in (*seed_steps(), *advance_steps())}  # followers know nothing of each other
 AXES = {
     "batch": Axis(1, 1, 16),
     "rows": Axis(SHORTLIST, 32, 512),
@@ -53,9 +54,8 @@ def pipeline(
     for step in (step for program in programs.values() for step in program.steps):
         if step.stage not in stages:
             specs = tuple(_spec(step.stage, name, tensors) for name in step.inputs)
-            stages[step.stage] = Stage(
-                modules[step.stage], specs, step.outputs, step.stage in ("trunk", "detect")
-            )
+            heavy, rowwise = step.stage in ("trunk", "detect"), step.stage in ROWWISE
+            stages[step.stage] = Stage(modules[step.stage], specs, step.outputs, heavy, rowwise)
     state = tuple(tensors[name] for name in (*TABLE, "last_id", "thumbnail", "pace"))
     return Pipeline(stages, programs, AXES, state)
 

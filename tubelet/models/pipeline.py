@@ -15,6 +15,7 @@ class Stage:
     inputs: tuple[TensorSpec, ...]
     outputs: tuple[str, ...]
     heavy: bool = False  # worth running in FP16 inside; its inputs and outputs stay FP32
+    rowwise: bool = False  # no row of the table reads another
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,6 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
 from tubelet.models.boxes import centres
 from tubelet.models.follower import CUES, HISTORY, VISIBLE, Follower, choose
@@ -63,7 +62,8 @@ class Comparison(nn.Module):
         return self.read(torch.cat([memories, seen], -1)), memories
 
     def _cells(self, patches: Tensor) -> Tensor:
-        return functional.normalize(self.project(patches), dim=-1, eps=1e-3)
+        cells = self.project(patches)
+        return cells / cells.norm(dim=-1, keepdim=True).clamp(min=1e-3)  # `normalize` exports a costly Expand
 
 
 class Seed(nn.Module):

@@ -114,7 +114,8 @@ class CpuBackend(Backend):
         graph = self._bundle.graph(name, "uint8" if self.precision == "int8" else "fp32")
         # Waking threads costs a small stage more than they save. ONNX Runtime's global pool is no way out:
         # once made, it refuses every ordinary session of the host program.
-        threads = self.threads if stage.heavy else 1
+        large = stage.heavy or (stage.kernel and stage.kernel.kind == "resize")
+        threads = self.threads if large else 1
         session = open_session(graph, threads=threads, settings=None if has_fast_int8() else UNSATURATED)
         inputs = [each.name for each in session.get_inputs()]
         outputs = [each.name for each in session.get_outputs()]

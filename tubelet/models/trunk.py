@@ -35,7 +35,7 @@ class Trunk(nn.Module):
     def forward(self, pixels: Tensor) -> tuple[Tensor]:
         """pixels: (B, 3, H, W), normalised. Returns (B, cells, C), the finest level first."""
         hidden = pixels.to(next(self.parameters()).dtype)
-        if hidden.is_cuda:
+        if hidden.is_cuda or self.training:
             hidden = hidden.contiguous(memory_format=torch.channels_last)
         details = []
         for block, detail in zip(self.blocks, self.details, strict=True):

@@ -54,7 +54,7 @@ class Director:
         # The objects of a still are easy to follow, so only a few of them count.
         present = present & (moving[:, None, None] | (torch.arange(REAL_ROWS, device=ids.device) < 3))
         zoom, origin = self._camera(chance, boxes[:, length // 2, 0], length)
-        picture = self._resample(self.library.images[frames].to(self.dtype) / 255, zoom, origin, chance)
+        picture = self._resample(self.library.images[frames].to(self.dtype), zoom, origin, chance).div_(255)
         boxes = boxes * zoom.repeat(1, 1, 2)[:, :, None] + origin.repeat(1, 1, 2)[:, :, None]
 
         crowds = int(count * CROWD_SHARE) if self.walkers else 0
@@ -74,7 +74,7 @@ class Director:
         for k in range(SPRITES):
             place, behind = places[:, :, k], REAL_ROWS + k
             layer = self._resample(sprites[:, k], sides(place) / SIDE, place[..., :2], chance)
-            picture = picture.lerp(layer[:, :, :3], layer[:, :, 3:] * shown[:, k, None, None, None, None])
+            picture.lerp_(layer[:, :, :3], layer[:, :, 3:] * shown[:, k, None, None, None, None])
             cover = self._cover(sprites[:, k, :, 3:], place, boxes[:, :, :behind])
             visibility[:, :, :behind] *= 1 - cover * shown[:, k, None, None]
 
@@ -206,8 +206,8 @@ class Director:
                 ..., axis, None
             ]
             away = (at[..., None] - torch.arange(0.5, source, device=zoom.device)).to(self.dtype).abs_()
-            tent = (reach[..., axis, None, None].to(self.dtype) - away).clamp_(min=0)
-            taps.append(tent / tent.sum(-1, keepdim=True).clamp(min=1))
+            tent = away.neg_().add_(reach[..., axis, None, None].to(self.dtype)).clamp_(min=0)
+            taps.append(tent.div_(tent.sum(-1, keepdim=True).clamp(min=1)))
         across = (pictures.flatten(2, 3) @ taps[0].transpose(-1, -2)).unflatten(2, pictures.shape[2:4])
         return taps[1][:, :, None] @ across
 

@@ -29,7 +29,8 @@ def draw(section):
         for row in own:
             if tracker == "Tubelet" or row["every"] != 1:  # there the peers' points crowd together
                 text = "default" if row["every"] == "auto" else f"1 in {row['every']}"
-                place = {"xytext": (0, 8 if tracker == "Tubelet" else -14), "textcoords": "offset points"}
+                above = tracker == "Tubelet" and row["every"] != "auto"
+                place = {"xytext": (0, 8 if above else -14), "textcoords": "offset points"}
                 axes.annotate(text, (row["fps"], row["HOTA"]), ha="center", size=8, color=colour, **place)
     axes.set_title("Accuracy against speed, with the detector on one frame in N", loc="left")
     axes.set_xlabel(

@@ -8,10 +8,12 @@ import numpy as np
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
-from benchmarks.footage import PEDESTRIANS, parser
+import tubelet
+from benchmarks.footage import PEDESTRIANS, describe_scores, parser
+from benchmarks.tracking import MIN_SCORE
 from tubelet.engine.backends.sessions import open_session, usable_cores
 from tubelet.engine.bundle import Bundle
-from tubelet.media.mot import read_sequence
+from tubelet.media.mot import Rows, read_sequence
 from tubelet.media.reader import open_source
 
 FULLY_LABELLED = (*PEDESTRIANS["val"], "VID-00007010")
@@ -76,13 +78,28 @@ def score(samples, fit, detectors):
     return count, {name: average_precision(truth, each, count) for name, each in found.items()}
 
 
+def compare_tracking(args):
+    labelled = [read_sequence(args.footage / "val" / name) for name in PEDESTRIANS["val"]]
+    for precision in ("fp32", "int8"):
+        engine = tubelet.Engine(args.bundle, backend="cpu", precision=precision, threads=args.threads)
+        for mode in ("clip", "live"):
+            options = {"engine": engine, "mode": mode, "classes": ["person"], "min_score": MIN_SCORE["val"]}
+            pairs = [(each, Rows.from_frames(tubelet.track(each.source, **options))) for each in labelled]
+            print(f"{precision} {mode}  {describe_scores(pairs)}", flush=True)
+
+
 def main():
     options = parser(__doc__)
     options.add_argument("--count", type=int, help="use only the first pictures of each set")
     options.add_argument("--step", type=int, default=8, help="use one frame in so many of the sequences")
     options.add_argument("--graphs", default="fp32,uint8", help="any of fp32, fp16, int8 and uint8")
     options.add_argument("--threads", type=int, default=usable_cores())
+    options.add_argument(
+        "--tracking", action="store_true", help="compare HOTA on the val pedestrians instead"
+    )
     args = options.parse_args()
+    if args.tracking:
+        return compare_tracking(args)
     bundle = Bundle.open(args.bundle)
     fit = open_session(bundle.graph("fit_rgb", "fp32"))
     detectors = {

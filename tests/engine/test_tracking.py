@@ -6,6 +6,8 @@ import pytest
 import tubelet
 from tests.engine.scenes import NOTHING, Scene, play
 from tubelet.evaluation.overlap import iou
+from tubelet.evaluation.tracking import score_tracks
+from tubelet.media.mot import Rows, read_sequence
 
 MODES = pytest.mark.parametrize("mode", ["clip", "live"])
 
@@ -105,11 +107,15 @@ def test_follow_has_no_box_while_its_object_is_hidden(engine):
 
 @pytest.mark.parametrize(("mode", "least"), [("clip", 52), ("live", 49)])
 def test_real_pedestrians(engine, footage, mode, least):
-    from tubelet.evaluation.tracking import score_tracks
-    from tubelet.media.mot import Rows, read_sequence
-
     folder = footage / "val/TUD-Campus"
     found = tubelet.track(
         folder, engine=engine, mode=mode, min_score=0.993, detections=folder / "det/detr-r50.txt"
     )
     assert score_tracks([(read_sequence(folder), Rows.from_frames(found))]).combined.hota > least
+
+
+def test_follow_keeps_a_car_in_view_while_it_turns(engine, footage):
+    sequence = read_sequence(footage / "val/car-roundabout")
+    frames = list(tubelet.follow(sequence.source, sequence.truth.boxes[:1], engine=engine))
+    assert all(len(frame) == 1 for frame in frames)
+    assert iou(frames[-1].boxes, sequence.truth.boxes[-1:])[0, 0] > 0.5

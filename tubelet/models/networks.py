@@ -77,7 +77,7 @@ def seed_steps(follower: tuple[str, ...] = FOLLOWER) -> tuple[Step, ...]:
 
 
 def advance_steps(follower: tuple[str, ...] = FOLLOWER) -> tuple[Step, ...]:
-    """Carries the tensors named in `follower` to the frame of "features"."""
+    """Carries the tensors named in `follower` to the frame of "features", under "options"."""
     boxes, history, status, templates, _ = follower
     return (
         Step("prior", (boxes, history, status), ("prior", "level", "wide_level", "cues", "extent")),
@@ -89,7 +89,7 @@ def advance_steps(follower: tuple[str, ...] = FOLLOWER) -> tuple[Step, ...]:
         Step("pool_box", ("features", "candidates", "level"), ("patches",)),
         Step(
             "remember",
-            ("candidates", "patches", "level", "summary", "cues", *follower),
+            ("candidates", "patches", "level", "summary", "cues", *follower, "options"),
             (*follower, "logits"),
         ),
     )

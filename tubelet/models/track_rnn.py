@@ -5,8 +5,12 @@ from torch import Tensor, nn
 
 from tubelet.models.boxes import centres
 from tubelet.models.follower import CUES, HISTORY, VISIBLE, Follower, choose
+from tubelet.models.table import read_options
 
 LOOKS = 48
+# With no detector to renew its first template, an object that turns or nears would soon count as hidden.
+# So each new anchor has this share in it.
+RENEWAL = 0.3
 
 
 class CandidateGru(nn.Module):
@@ -100,6 +104,7 @@ class Remember(nn.Module):
         status: Tensor,
         templates: Tensor,
         memory: Tensor,
+        options: Tensor,
     ) -> tuple[Tensor, ...]:
         """candidates: (B, N, 2, 4), the TPN's box and the prior; patches: (B, N, 2, cells, C).
 
@@ -119,11 +124,13 @@ class Remember(nn.Module):
         anchored = visible & (age >= self.window - 2)
         age, hidden = torch.where(anchored, 0.0, age + 1), torch.where(visible, 0.0, hidden + 1)
         step = torch.cat([centres(box) - centres(boxes), torch.ones_like(age)], -1)
+        origin, anchor = templates.unbind(2)
+        renewal = (anchored * read_options(options).following[..., None] * RENEWAL)[..., None]
         follower = Follower(
             box,
             choose(visible[..., 0], torch.cat([history[:, :, 1:], step[:, :, None]], 2), history),
             torch.cat([level[..., None].float(), age, hidden, confidence], -1),
-            torch.stack([templates[:, :, 0], choose(anchored[..., 0], patch, templates[:, :, 1])], 2),
+            torch.stack([origin + renewal * (patch - origin), choose(anchored[..., 0], patch, anchor)], 2),
             choose(visible[..., 0], best_memory, memory),
         )
         return (*follower, logits)

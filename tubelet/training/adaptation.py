@@ -20,6 +20,7 @@ from tubelet.media.mot import Rows
 from tubelet.media.reader import open_source
 from tubelet.models.networks import Networks, advance_steps, load_networks, save_networks, seed_steps
 from tubelet.models.resize import Resize
+from tubelet.models.table import Options
 from tubelet.models.trunk import MEAN, STD
 from tubelet.program import run_steps
 from tubelet.training.follower import FollowerSchedule, train_follower
@@ -118,7 +119,10 @@ def _mean_iou(networks: Networks, reel: Reel, labels: Rows) -> float:
     overlaps: list[float] = []
     for first in range(0, len(reel.images), LENGTH):
         truth = true_tubelets(labels, first) * np.array(size[::-1] * 2, np.float32)
-        tensors = {"boxes": torch.from_numpy(truth[None, :, 0])}
+        tensors = {
+            "boxes": torch.from_numpy(truth[None, :, 0]),
+            "options": torch.zeros(1, len(Options._fields)),
+        }
         for age in range(LENGTH if len(truth) else 0):
             (tensors["features"],) = networks.trunk(*shrink(torch.from_numpy(reel.images[first + age])[None]))
             tensors = run_steps(advance_steps() if age else seed_steps(), stages, tensors)

@@ -8,6 +8,7 @@ from tubelet.models.boxes import centres, encode, iou, sides
 from tubelet.models.correlation_tpn import MOVEMENT_STD
 from tubelet.models.follower import Follower, choose, renew
 from tubelet.models.networks import FOLLOWER, Networks, advance_steps, seed_steps
+from tubelet.models.table import Options
 from tubelet.program import run_steps
 from tubelet.training.clips import Clips
 
@@ -50,9 +51,11 @@ class Rollout(nn.Module):
         detectable = clips.present & (clips.visibility > 0.5)
 
         follower, started = seeds[0], detectable[:, 0]
+        options = features.new_zeros(count, len(Options._fields))
         seen: list[dict[str, Tensor]] = []
         for t in range(1, length):
-            named = run_steps(advance_steps(), stages, {"features": frames[t], **follower._asdict()})
+            given = {"features": frames[t], "options": options, **follower._asdict()}
+            named = run_steps(advance_steps(), stages, given)
             seen.append({"started": started, **{name: named[name] for name in WATCHED}})
             follower = Follower(*(named[name] for name in FOLLOWER))
             astray = iou(follower.boxes, clips.boxes[:, t]) < 0.25

@@ -63,6 +63,16 @@ def test_a_run_that_was_interrupted_ends_as_one_that_was_not(sequence, tmp_path,
         train([sequence], tmp_path / "broken", **{**recipe, "seed": 8})
 
 
+def test_a_run_is_not_resumed_with_other_data_or_weights(tmp_path):
+    for name, count in (("one", 2), ("other", 3)):
+        (tmp_path / name).mkdir()
+        film(tmp_path / name / "yard.mp4", count)
+    weights = train([tmp_path / "one"], tmp_path / "run", steps=1, batch=5)
+    for folder, start in (("other", None), ("one", weights)):
+        with pytest.raises(TubeletError, match="began with other data, weights or seed"):
+            train([tmp_path / folder], tmp_path / "run", start=start, steps=1, batch=5)
+
+
 def test_a_rehearsal_knows_which_detection_is_the_tracks_own(sequence):
     networks = adaptation.load_networks(adaptation.SHIPPED / adaptation.WEIGHTS)
     takes = rehearsal.rehearse(networks, sources.gather([sequence], 0), 0)
@@ -84,6 +94,17 @@ def test_adapting_labels_each_frame_once_and_measures_on_frames_kept_out(tmp_pat
     assert len(calls) == 60 and first == again
     assert first.unseen == "the last third of yard.mp4"
     assert first.before > 0.8 and first.after != first.before and np.isfinite(first.after)
+
+
+def test_adapting_with_another_detector_labels_again(tmp_path):
+    film(tmp_path / "yard.mp4", 6)
+    for name, found, message in (
+        ("blind", tubelet.Detections([], [], []), "the detector found nothing"),
+        ("keen", SCENE.detections(0), "no object stays for 20 of its 2 frames.*add a longer clip"),
+    ):
+        engine = tubelet.Engine(backend="cpu", threads=1, detector=lambda image, found=found: found)
+        with pytest.raises(TubeletError, match=message):
+            adaptation.adapt(tmp_path, tmp_path / "run", engine, detector=name)
 
 
 @pytest.mark.parametrize(

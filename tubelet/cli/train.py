@@ -49,7 +49,8 @@ def run(args: argparse.Namespace) -> None:
         from tubelet.engine.engine import Engine
         from tubelet.training.adaptation import adapt
 
-        done = adapt(args.from_video, args.out, Engine(**detector), frames=args.frames, **recipe)
+        engine = Engine(**detector)
+        done = adapt(args.from_video, args.out, engine, detector=repr(detector), frames=args.frames, **recipe)
         weights, verdict = (
             done.weights,
             "a gain" if done.after > done.before else "no gain, so keep the old weights",

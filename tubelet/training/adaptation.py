@@ -46,13 +46,17 @@ def adapt(
     run: Path,
     engine: Engine,
     *,
+    detector: str = "",
     start: Path | None = None,
     steps: int | None = None,
     batch: int | None = None,
     frames: int | None = None,
     seed: int = 0,
 ) -> Adaptation:
-    """`engine` makes the labels. The last video is kept out or, if it is the only one, its last third."""
+    """`engine` makes the labels. The last video is kept out or, if it is the only one, its last third.
+
+    detector: describes the engine's, so that labels which another one left in `run` are not used.
+    """
     videos = sorted(p for p in folder.rglob("[!.]*") if p.suffix.lower() in VIDEOS)
     if not videos:
         raise TubeletError(f"{folder}: not a folder with videos in it ({', '.join(sorted(VIDEOS))})")
@@ -64,7 +68,7 @@ def adapt(
         )
     networks = load_networks(start or SHIPPED / WEIGHTS)
     open_run(run)
-    clips = [_labelled(video, frames, engine, run) for video in videos]
+    clips = [_labelled(video, frames, engine, detector, run) for video in videos]
     name, (last, labels) = videos[-1].name, clips.pop()
     unseen = _part(last, labels, 0 if clips else len(last.images) * 2 // 3, len(last.images))
     if not clips:
@@ -76,7 +80,10 @@ def adapt(
         )
     before = _mean_iou(networks, *unseen)
     if np.isnan(before):
-        raise TubeletError(f"{name}: no object stays for {LENGTH} frames, so no gain could be measured on it")
+        raise TubeletError(
+            f"{name}: no object stays for {LENGTH} of its {len(unseen[0].images)} frames, so no gain could "
+            "be measured on it; add a longer clip with objects in it, named so that it comes last"
+        )
 
     stills = [still(i) for reel in moving for i in reel.images[:: len(reel.images) // STILLS_A_VIDEO + 1]]
     library = shelve(mix(moving, stills, seed))
@@ -85,9 +92,9 @@ def adapt(
     return Adaptation(run / WEIGHTS, name, before, _mean_iou(networks.cpu(), *unseen))
 
 
-def _labelled(video: Path, frames: int, engine: Engine, run: Path) -> tuple[Reel, Rows]:
+def _labelled(video: Path, frames: int, engine: Engine, detector: str, run: Path) -> tuple[Reel, Rows]:
     """The labels' boxes run from 0 to 1. They are kept in `run`, so that a resumed one need not detect."""
-    facts = video.resolve(), video.stat().st_size, video.stat().st_mtime_ns, frames
+    facts = video.resolve(), video.stat().st_size, video.stat().st_mtime_ns, frames, detector
     kept = run / f"labels-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}.npz"
     if not kept.exists():
         with closing(track(video, engine=engine, mode="clip", every=1)) as tracked:

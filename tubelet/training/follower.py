@@ -1,15 +1,17 @@
 """The recipe that trains the trunk, the TPN and Track-RNN together."""
 
+import hashlib
 from dataclasses import dataclass
 from pathlib import Path
 
 import torch
 
+from tubelet.errors import TubeletError
 from tubelet.models.networks import Networks
 from tubelet.training.chance import Chance
 from tubelet.training.clips import Clips, Director
 from tubelet.training.library import Library
-from tubelet.training.loop import Batch, Schedule, fit
+from tubelet.training.loop import CHECKPOINT, Batch, Schedule, fit
 from tubelet.training.rollout import Rollout
 
 HEIGHT, WIDTH = 256, 384  # of a training clip; the networks take any size
@@ -23,6 +25,7 @@ class FollowerSchedule(Schedule):
 
 
 def train_follower(networks: Networks, library: Library, schedule: FollowerSchedule, run: Path) -> None:
+    _hold_to_inputs(networks, library, run)
     device = library.images.device
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = True
@@ -34,3 +37,17 @@ def train_follower(networks: Networks, library: Library, schedule: FollowerSched
         return director.shoot(chance, max(1, schedule.frames // length), length)
 
     fit(networks, lambda batch: rollout(Clips(*batch)), draw, schedule, run)
+
+
+def _hold_to_inputs(networks: Networks, library: Library, run: Path) -> None:
+    """A checkpoint replaces the first weights and skips the steps done, so other inputs would go unused."""
+    digest = hashlib.sha256()
+    for tensor in (library.length, library.boxes, *networks.state_dict().values()):
+        digest.update(tensor.cpu().numpy().tobytes())
+    record = run / "inputs.sha256"
+    if not ((run / CHECKPOINT).exists() and record.exists()):
+        record.write_text(digest.hexdigest())
+    elif record.read_text() != digest.hexdigest():
+        raise TubeletError(
+            f"{run}: that run began with other data, weights or seed; repeat those or train into a new folder"
+        )

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from tubelet.errors import TubeletError
 from tubelet.training.optimiser import Optimiser
 
+CHECKPOINT = "checkpoint.safetensors"
 CHECKPOINT_SECONDS = 30
 LOG_STEPS = 100
 
@@ -69,7 +70,7 @@ def fit(
     capture: on a GPU, replay the passes as a CUDA graph; `draw` must then give a `Batch`.
     """
     model.train()
-    optimiser, checkpoint = optimiser or Optimiser(model), run / "checkpoint.safetensors"
+    optimiser, checkpoint = optimiser or Optimiser(model), run / CHECKPOINT
     first = _resume(model, optimiser, schedule, checkpoint) if checkpoint.exists() else 0
     gradients, writes = _Gradients(model, losses, capture), leads()
     board = _open_board(run, first) if tensorboard and writes else None

@@ -138,3 +138,8 @@ def test_a_huge_frame_is_refused_and_the_stream_goes_on(engine):
     with pytest.raises(TubeletError, match="8193x2; each side must be from 1 to 8192"):
         stream.push(np.zeros((2, 8193, 3), np.uint8), detections=NOTHING)
     assert play(stream, scene, 1)[0].index == 0
+
+
+def test_detections_of_another_type_are_refused_by_name(engine):
+    with pytest.raises(TubeletError, match=r"got tuple; give tubelet\.Detections"):
+        engine.stream(detector=False).push(Scene().image(0), detections=([[0, 0, 9, 9]], [0.99], [0]))

@@ -125,6 +125,12 @@ class Stream(ABC):
             if not self._count:
                 check_inside(detections.boxes, *scale[:2].tolist())
         elif detections is not None:
+            if not all(hasattr(detections, name) for name in ("boxes", "scores", "class_ids")):
+                kind = f"{type(detections).__module__}.{type(detections).__name__}".removeprefix("builtins.")
+                raise TubeletError(
+                    f"detections: got {kind}; give tubelet.Detections(boxes, scores, class_ids), "
+                    "or use tubelet.Detections.from_supervision"
+                )
             detections = check_detections(detections, len(self._finder.labels))
         elif not self._options.detector:
             raise TubeletError(

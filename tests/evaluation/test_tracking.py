@@ -44,7 +44,7 @@ def test_only_distractors_excuse_a_box(label, mota):
 
 def test_the_missing_extra_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "trackeval.metrics", None)
-    with pytest.raises(TubeletError, match=r"pip install 'tubelet\[eval\]'"):
+    with pytest.raises(TubeletError, match=r'pip install "\.\[eval\]"'):
         score_tracks([(TRUTH, NOTHING)])
 
 

@@ -35,7 +35,9 @@ def score_tracks(sequences: Iterable[tuple[GroundTruth, Rows]]) -> TrackingRepor
     try:
         from trackeval.metrics import CLEAR, HOTA, Identity
     except ModuleNotFoundError:
-        raise TubeletError("scoring needs TrackEval: pip install 'tubelet[eval]'") from None
+        raise TubeletError(
+            'scoring needs TrackEval; in a clone of Tubelet, run: pip install ".[eval]"'
+        ) from None
 
     metrics = HOTA(), CLEAR({"PRINT_CONFIG": False}), Identity({"PRINT_CONFIG": False})
     prepared = (_prepare(labelled, tracks) for labelled, tracks in sequences)

@@ -80,9 +80,27 @@ def test_clip_mode_traces_an_object_back_to_where_it_appeared(engine):
 @MODES
 def test_one_lucky_score_does_not_keep_a_false_alarm_in_view(engine, mode):
     scene = Scene(count=2)
-    pushes = [shot(scene, i, scores=[0.99, 0.95 if i == 0 else 0.6]) for i in range(30)]
-    frames = run(engine.stream(mode=mode, every=1, min_score=0.9, detector=False), pushes)
+    pushes = [shot(scene, i, scores=[0.999, 0.995 if i == 0 else 0.95]) for i in range(30)]
+    frames = run(engine.stream(mode=mode, every=1, min_score=0.99, detector=False), pushes)
     assert all(frame.ids.tolist() == [1] for frame in frames[5:])
+
+
+@MODES
+def test_weaker_detections_continue_a_track_for_as_long_as_they_come(engine, mode):
+    scene = Scene(count=1)
+    pushes = [shot(scene, i, scores=0.95 if i == 0 else 0.5) for i in range(40)]
+    frames = run(engine.stream(mode=mode, every=1, detector=False), pushes)
+    assert all(frame.ids.tolist() == [1] for frame in frames)
+
+
+@pytest.mark.parametrize("colour", [(0, 0, 0), (255, 255, 255), (0, 135, 0)])
+def test_a_blank_frame_is_no_cut(engine, colour):
+    scene = Scene(count=2)
+    pushes = [shot(scene, i) for i in range(20)]
+    pushes[10] = np.full_like(scene.background, colour), NOTHING
+    tracked = run(engine.stream(mode="live", every=4, detector=False), pushes)
+    followed = run(engine.follow(scene.boxes(0)), pushes)
+    assert tracked[-1].ids.tolist() == followed[-1].ids.tolist() == [1, 2]
 
 
 @pytest.mark.parametrize(("budget", "count"), [(1 / 8, 83), (1 / 8, 130), (1 / 4, 45)])

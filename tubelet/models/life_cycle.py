@@ -20,8 +20,9 @@ from tubelet.models.table import (
 )
 
 ASTRAY_IOU = 0.4  # a follower this far from its detection has learnt a wrong velocity
-# One lucky score can start a track on a false alarm, and weak ones would then keep it in view for ever.
-WEAK_COST, BELIEF = 0.375, (-0.5, 24.0)
+# Where scores crowd near 1, a lucky one starts a track on a false alarm, and poor ones keep it in view.
+# So a poor score costs belief, until the track is established. At a min_score of 0.9 none is poor.
+LENIENCE, POOR_COST, LEAST_BELIEF, ESTABLISHED = 50, 0.375, -0.5, 8.0
 CROWDED = 0.3  # of a detection, covered by another
 NESTED = 0.85  # a detection that lies this far inside a better one of its class is a part of it
 
@@ -67,7 +68,9 @@ class Update(nn.Module):
         score, hits = take(scores, row) * matched, track.hits + matched
         expired = (track.unseen_seconds > self.patience) & (track.misses > 0)
         ended = (track.stage == INACTIVE) | expired | ((track.stage == INITIALISED) & (track.unseen < 3))
-        missed, strong = (~matched).float(), score >= read_options(options).min_score
+        missed, min_score = (~matched).float(), read_options(options).min_score
+        poor = matched & (score < min_score - LENIENCE * (1 - min_score) ** 2) & (track.belief < ESTABLISHED)
+        belief = track.belief + (matched & (score >= min_score)).float() - POOR_COST * poor
         track = Life(
             torch.where(matched, TRACKED, torch.where(ended, INACTIVE, LOST)),
             track.score + (score - track.score) * matched / hits.clamp(1, 5),
@@ -75,7 +78,7 @@ class Update(nn.Module):
             (track.misses + 1) * missed,
             track.unseen * missed,
             track.unseen_seconds * missed,
-            (track.belief + torch.where(strong, 1.0, -WEAK_COST) * matched).clamp(*BELIEF),
+            belief.clamp(LEAST_BELIEF, ESTABLISHED),
         )
         return (
             *renew(follower, detected, matched),

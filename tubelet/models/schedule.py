@@ -25,10 +25,13 @@ class Glance(nn.Module):
         # Average pooling, in a form that ONNX Runtime runs four times as fast.
         lines = pixels.new_full((1, BLOCK), 1 / BLOCK) @ pixels.unflatten(2, (-1, BLOCK))
         now = lines.squeeze(3).unflatten(3, (-1, BLOCK)).mean(-1)
+        # A blank frame may be a camera's fault, so the next picture is compared with the one before it.
+        contrast = (now - now.mean((2, 3), keepdim=True)).abs().amax((1, 2, 3), keepdim=True)
+        now = torch.where(contrast < STIRRED, thumbnail, now)
         pair = torch.stack([now, thumbnail], 1)
         coarse = functional.avg_pool2d(pair.flatten(1, 2), 2).flatten(1).unflatten(1, (2, -1))
         coarse = coarse - coarse.mean(-1, keepdim=True)
-        # The constant makes two blank frames alike, whatever their noise.
+        # The constant makes two plain frames alike, whatever their noise.
         coarse = coarse / (coarse.square().mean(-1, keepdim=True) + 0.01).sqrt()
         change = 0.5 * (coarse[:, 0] - coarse[:, 1]).square().mean(-1, keepdim=True)
         return now, change, (now - thumbnail).abs().mean(1)

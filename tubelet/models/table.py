@@ -29,7 +29,7 @@ class Life(NamedTuple):
     misses: Tensor  # keyframes since the last one
     unseen: Tensor  # frames since the last one
     unseen_seconds: Tensor
-    belief: Tensor  # rises with each strong detection and falls with each weak one; shown while over 0
+    belief: Tensor  # rises with each strong detection and may fall with a poor one; shown while over 0
 
 
 class Trail(NamedTuple):

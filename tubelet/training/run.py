@@ -6,6 +6,8 @@ from pathlib import Path
 import torch
 
 from tubelet.errors import TubeletError
+from tubelet.media.detections import DetectionFile
+from tubelet.models.detr import LABELS
 from tubelet.models.networks import FastSettings, Networks, load_networks, save_networks
 from tubelet.training.follower import FollowerSchedule, train_follower
 from tubelet.training.judges import train_judges
@@ -32,6 +34,8 @@ def train(
     networks = load_networks(start) if start else Networks(FastSettings())
     open_run(run)
     reels = gather(folders, seed)
+    for path in (path for reel in reels for path in reel.detections):
+        DetectionFile(path, LABELS)  # a bad one should fail now, not after the follower has trained
     train_follower(networks, shelve(reels), schedule, run)
     train_judges(networks, rehearse(networks, reels, seed), seed, run)
     save_networks(networks, run / "weights.safetensors")

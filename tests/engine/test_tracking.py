@@ -42,9 +42,10 @@ def test_boxes_stay_on_their_objects_between_keyframes(engine, mode):
 
 
 @MODES
-def test_a_car_that_flickers_to_truck_keeps_its_id_and_label(engine, mode):
-    scene, (car, truck) = Scene(count=1), map(engine.labels.index, ("car", "truck"))
-    pushes = [shot(scene, i, class_ids=truck if i % 6 == 4 else car) for i in range(24)]
+@pytest.mark.parametrize("mistake", ["truck", "boat"])
+def test_a_car_whose_class_flickers_keeps_its_id_and_label(engine, mode, mistake):
+    scene, (car, other) = Scene(count=1), map(engine.labels.index, ("car", mistake))
+    pushes = [shot(scene, i, class_ids=other if i % 6 == 4 else car) for i in range(24)]
     frames = run(engine.stream(mode=mode, every=2, detector=False), pushes)
     assert {(*frame.ids, *frame.labels) for frame in frames} == {(1, "car")}
 

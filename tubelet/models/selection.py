@@ -11,7 +11,7 @@ from tubelet.models.table import best_first, read_options, take
 WEAK = 16  # a detection continues a track from this power of min_score on, or half of it if that is more
 # Classes that detectors mistake for each other. A track may hold any of a group, and takes their vote.
 LOOK_ALIKES = (
-    ("car", "truck", "bus"),
+    ("car", "truck", "bus", "train", "boat"),
     ("bicycle", "motorcycle"),
     ("cat", "dog", "horse", "sheep", "cow", "bear"),
     ("backpack", "handbag", "suitcase"),

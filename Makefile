@@ -16,6 +16,7 @@ lint: $(VENV)/.developing
 	$(VENV)/bin/ruff check .
 	$(VENV)/bin/ruff format --check .
 	$(VENV)/bin/mypy
+	$(VENV)/bin/lint-imports --no-cache
 
 # Exports the shipped graphs again, after a change to a stage. WEIGHTS=FILE ships other weights.
 bundle: $(VENV)/.developing

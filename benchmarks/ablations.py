@@ -4,7 +4,7 @@ import torch
 
 from tubelet.engine.backends.modules import pipeline_of
 from tubelet.engine.backends.torch import TorchBackend
-from tubelet.models.rescore import Verdict
+from tubelet.models.fast.rescore import Verdict
 from tubelet.models.table import read_window
 
 

@@ -15,9 +15,9 @@ import onnx
 from benchmarks.nano import SIDE, nano_detector
 from benchmarks.record import parser, record
 from tubelet import Engine
-from tubelet.engine.backends.sessions import open_session, usable_cores
+from tubelet.bench.scene import Scene
+from tubelet.bundles.sessions import open_session, usable_cores
 from tubelet.media.reader import open_source
-from tubelet.speed.scene import Scene
 
 TURNS, TURN = 5, 10  # the sides take turns, so that a slow spell of the machine falls on all of them
 

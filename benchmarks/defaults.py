@@ -6,8 +6,8 @@ import numpy as np
 
 import tubelet
 from benchmarks.footage import PEDESTRIANS, parser
+from tubelet.boxes import iou
 from tubelet.evaluation.detection import average_precision
-from tubelet.evaluation.overlap import iou
 from tubelet.media.mot import Rows, read_sequence
 
 

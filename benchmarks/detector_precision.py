@@ -11,8 +11,8 @@ from pycocotools.cocoeval import COCOeval
 import tubelet
 from benchmarks.footage import PEDESTRIANS, describe_scores, parser
 from benchmarks.tracking import MIN_SCORE
-from tubelet.engine.backends.sessions import open_session, usable_cores
-from tubelet.engine.bundle import Bundle
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.sessions import open_session, usable_cores
 from tubelet.media.mot import Rows, read_sequence
 from tubelet.media.reader import open_source
 

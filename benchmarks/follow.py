@@ -10,7 +10,7 @@ import numpy as np
 
 from benchmarks.record import parser, record
 from tubelet import Engine
-from tubelet.evaluation.overlap import iou
+from tubelet.boxes import iou
 from tubelet.media.mot import read_sequence
 from tubelet.media.reader import open_source
 

@@ -14,7 +14,7 @@ from benchmarks.record import parser, record
 TRACK = """
 import sys
 from tubelet.cli.main import main
-from tubelet.speed.machine import peak_megabytes
+from tubelet.bench.machine import peak_megabytes
 status = main()
 print(peak_megabytes())
 sys.exit(status)

@@ -17,13 +17,13 @@ from torchvision.ops import batched_nms
 from benchmarks.footage import PEDESTRIANS
 from tubelet.cli.eval import table
 from tubelet.cli.main import main as tubelet
-from tubelet.evaluation import paper
 from tubelet.evaluation.detection import average_precision, recall
 from tubelet.media.datasets import find_sequences
 from tubelet.media.mot import Rows
 from tubelet.media.results import read_results
 from tubelet.models.paper.networks import load_paper
-from tubelet.training.paper.feeder import Feeder
+from tubelet.training.paper import evaluation as paper
+from tubelet.training.paper.data_loader import DataLoader
 from tubelet.training.paper.video import Video
 
 SMALL = "--backbone resnet18.a1_in1k --stride 8 --grid 8 --short-side 240 --long-side 600 --anchors 32"
@@ -56,9 +56,9 @@ def train(work, name, stage, data, start, options, *more):
 
 
 def measured(work, name, folders, proposals=None):
-    feeder = Feeder(load_paper(weights(work, name)), proposals, work / "cache", frozen=True)
+    loader = DataLoader(load_paper(weights(work, name)), proposals, work / "cache", frozen=True)
     sequences = find_sequences(folders)
-    return feeder, [Video(each, feeder.networks.settings, torch.device("cpu")) for each in sequences]
+    return loader, [Video(each, loader.networks.settings, torch.device("cpu")) for each in sequences]
 
 
 def write_proposals(folders, out):
@@ -77,22 +77,22 @@ def motion(work, folder):
     """Table 1, over the boxes of all sequences together."""
     rows = []
     for name in [STILL, *TPNS]:
-        feeder, videos = measured(work, "block 5" if name == STILL else name, [folder], work / "proposals")
+        loader, videos = measured(work, "block 5" if name == STILL else name, [folder], work / "proposals")
         if name == STILL:
-            feeder.tubelets = lambda video, frames, anchors: anchors[:, None].expand(-1, len(frames), -1)
-        rows.append(paper.motion_row(name, (pair for v in videos for pair in paper.moved_anchors(feeder, v))))
+            loader.tubelets = lambda video, frames, anchors: anchors[:, None].expand(-1, len(frames), -1)
+        rows.append(paper.motion_row(name, (pair for v in videos for pair in paper.moved_anchors(loader, v))))
     return rows
 
 
 def detection(work, people):
     """Table 3's comparison, on val."""
-    feeder, videos = measured(work, "detector", people["val"])
-    proposed, found = zip(*(paper.static_detections(feeder, v, range(v.length)) for v in videos), strict=True)
+    loader, videos = measured(work, "detector", people["val"])
+    proposed, found = zip(*(paper.static_detections(loader, v, range(v.length)) for v in videos), strict=True)
     covered = recall(zip((video.sequence.truth for video in videos), proposed, strict=True))
     rows = [{"name": "proposals", "Recall": 100 * covered}, paper.detection_row("static", videos, found)]
     for temporal, heads in (("lstm", ["static", "lstm"]), ("ed-lstm", ["ed-lstm"])):
-        feeder, videos = measured(work, temporal, people["val"])
-        found = [paper.tubelet_detections(feeder, video) for video in videos]
+        loader, videos = measured(work, temporal, people["val"])
+        found = [paper.tubelet_detections(loader, video) for video in videos]
         rows += [
             paper.detection_row(f"tubelets + {head}", videos, [f[head] for f in found]) for head in heads
         ]
@@ -103,13 +103,13 @@ def figure_5(work, people):
     """Each sequence's AP for the static detector, and for MOTChallenge's own detections and DETR's."""
     rows = []
     for split, gap in (("train", TRAIN_SAMPLING), ("val", 1)):
-        feeder, videos = measured(work, "detector", people[split])
+        loader, videos = measured(work, "detector", people[split])
         for folder, video in zip(people[split], videos, strict=True):
             truth, frames = fangs_truth(video.sequence), range(0, video.length, gap)
             pairs = {
                 "small": (
                     truth[np.isin(truth.frames, frames)],
-                    paper.static_detections(feeder, video, frames)[1],
+                    paper.static_detections(loader, video, frames)[1],
                 )
             }
             if (path := folder / "det/acf.txt").exists():

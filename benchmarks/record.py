@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from benchmarks import footage
-from tubelet.speed.machine import describe_machine
+from tubelet.bench.machine import describe_machine
 
 RESULTS = Path(__file__).with_name("results")
 

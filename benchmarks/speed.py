@@ -6,7 +6,7 @@ from contextlib import closing
 import tubelet
 from benchmarks.peers import track_with_detector
 from benchmarks.record import parser, record
-from tubelet.video import Run
+from tubelet.api import Run
 
 
 def frames_per_second(frames, most=None):

@@ -12,9 +12,9 @@ from pathlib import Path
 
 from benchmarks.record import parser, record
 from tubelet import Engine, follow
+from tubelet.bench.scene import Scene
+from tubelet.bench.tracking import Workload, measure
 from tubelet.media.outputs import FORMATS, Outputs
-from tubelet.speed.scene import Scene
-from tubelet.speed.tracking import Workload, measure
 
 USUAL = Workload(frames=49, every=8, detector=False)
 SIZES = (426, 240), (854, 480), (1920, 1080), (3840, 2160)

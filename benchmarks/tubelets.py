@@ -4,7 +4,7 @@ import numpy as np
 
 from benchmarks.footage import parser
 from tubelet import Engine
-from tubelet.evaluation.overlap import iou
+from tubelet.boxes import iou
 from tubelet.evaluation.tubelets import LENGTH, true_tubelets
 from tubelet.media.mot import read_sequence
 from tubelet.media.reader import open_source

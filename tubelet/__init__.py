@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING, Any
 from tubelet.errors import TubeletError
 
 if TYPE_CHECKING:
-    from tubelet.answers.counting import Counter, Event
-    from tubelet.answers.tables import Track, to_pandas, track_table
+    from tubelet.analytics.counting import Counter, Event
+    from tubelet.analytics.tables import Track, to_pandas, track_table
+    from tubelet.api import follow, track
     from tubelet.engine.engine import Engine
     from tubelet.engine.stream import Stream
     from tubelet.frame import Detections, Frame
     from tubelet.media.reader import open_source
     from tubelet.media.source import DamagedVideoError
-    from tubelet.video import follow, track
 
 __all__ = [
     "Counter",
@@ -34,19 +34,19 @@ __all__ = [
 
 # Imported on first use, so that `tubelet --help` loads neither NumPy nor ONNX Runtime.
 _HOMES = {
-    "Counter": "answers.counting",
+    "Counter": "analytics.counting",
     "DamagedVideoError": "media.source",
     "Detections": "frame",
     "Engine": "engine.engine",
-    "Event": "answers.counting",
+    "Event": "analytics.counting",
     "Frame": "frame",
     "Stream": "engine.stream",
-    "Track": "answers.tables",
-    "follow": "video",
+    "Track": "analytics.tables",
+    "follow": "api",
     "open_source": "media.reader",
-    "to_pandas": "answers.tables",
-    "track": "video",
-    "track_table": "answers.tables",
+    "to_pandas": "analytics.tables",
+    "track": "api",
+    "track_table": "analytics.tables",
 }
 
 

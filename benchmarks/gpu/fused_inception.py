@@ -10,7 +10,7 @@ from torch.nn import functional
 from benchmarks.gpu.timing import replayed_ms
 from tubelet.kernels import pooling
 from tubelet.kernels.tensors import call
-from tubelet.models import inception
+from tubelet.models.paper import inception
 
 LAST = torch.channels_last
 choices = Counter()  # how often each way won

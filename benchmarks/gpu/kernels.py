@@ -12,9 +12,9 @@ import torch
 from benchmarks.gpu.timing import attempt, eager_ms, replayed_ms
 from tubelet.kernels.stages import launcher
 from tubelet.kernels.tensors import call
-from tubelet.models import inception
 from tubelet.models.boxes import Decode
 from tubelet.models.nms import Nms
+from tubelet.models.paper import inception
 from tubelet.models.pooling import BilinearPool, MaxPool
 from tubelet.models.resize import Resize
 

@@ -17,9 +17,9 @@ from benchmarks.gpu.kernels import random_boxes
 from benchmarks.gpu.timing import attempt, captured, eager_ms, replayed_ms
 from tubelet.kernels.stages import launcher
 from tubelet.kernels.tensors import call
-from tubelet.models import inception
 from tubelet.models.boxes import Decode
-from tubelet.models.linear_tpn import LinearTpn
+from tubelet.models.paper import inception
+from tubelet.models.paper.linear_tpn import LinearTpn
 from tubelet.models.pooling import MaxPool
 
 ANCHORS, WINDOW, LENGTH, HEIGHT, WIDTH = 300, 5, 20, 600, 900

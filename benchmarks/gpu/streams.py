@@ -13,10 +13,10 @@ from torch.nn import functional
 
 from benchmarks.gpu.timing import attempt
 from tubelet import Engine
+from tubelet.bundles.bundle import Bundle
 from tubelet.engine.backends.torch_cuda import TorchCudaBackend
-from tubelet.engine.bundle import Bundle
-from tubelet.models import fast
-from tubelet.models.detr import Detr
+from tubelet.models.detr.network import Detr
+from tubelet.models.fast import pipeline as fast
 
 OBJECTS, EVERY, PICTURES = 20, 8, 8
 

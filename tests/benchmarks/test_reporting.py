@@ -7,7 +7,7 @@ import pytest
 from benchmarks.chart import draw
 from benchmarks.nano import SIDE, nano_detector
 from benchmarks.record import record
-from tubelet.engine.backends.sessions import open_session
+from tubelet.bundles.sessions import open_session
 
 
 def test_a_results_file_keeps_its_other_figures_and_feeds_the_chart(tmp_path, capsys):

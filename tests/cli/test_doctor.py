@@ -1,8 +1,8 @@
 import re
 
+from tubelet.bundles.bundle import Bundle
 from tubelet.cli.main import main
 from tubelet.engine.backends.select import open_backend
-from tubelet.engine.bundle import Bundle
 
 
 def test_doctor_reports_every_back_end_and_what_auto_chooses(capsys):

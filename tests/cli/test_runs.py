@@ -9,7 +9,7 @@ from types import SimpleNamespace
 import pytest
 
 from tests.media.clips import make_frame, noise, read, write_video
-from tubelet import video
+from tubelet import api as video
 from tubelet.cli.main import main
 from tubelet.errors import TubeletError
 

@@ -6,7 +6,7 @@ import pytest
 import tubelet
 from tests.cpp import building, recording
 from tests.programs import require, require_header
-from tubelet.engine.bundle import SHIPPED
+from tubelet.bundles.bundle import SHIPPED
 from tubelet.export.portable import export_bundle
 
 

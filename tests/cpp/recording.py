@@ -10,8 +10,8 @@ import cv2
 import numpy as np
 
 from tubelet import Detections
-from tubelet.program import PixelFormat
-from tubelet.sizing import frame_size
+from tubelet.bundles.program import PixelFormat
+from tubelet.bundles.sizing import frame_size
 
 STREET = Path(__file__).resolve().parents[2] / "examples" / "street.mp4"
 FFMPEG_FORMATS = {"rgb": "rgb24", "bgr": "bgr24", "grey": "gray", "nv12": "nv12"}

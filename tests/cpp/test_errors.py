@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 
 from tests.cpp.building import ROOT, SANITIZERS, run
-from tubelet.engine.backends.sessions import onnxruntime
+from tubelet.bundles.sessions import onnxruntime
 
 BUNDLE, PROVIDER, RUNTIME = -3, -4, -5
 

@@ -21,7 +21,7 @@ def picture(box, width=400, height=180):
     return image
 
 
-class Finder(nn.Module):
+class DetectionSource(nn.Module):
     def __init__(self, layout, classes):
         super().__init__()
         self.layout, self.classes = layout, classes
@@ -65,7 +65,7 @@ def write_model(path, layout, classes=3, size=(160, 160), free=False, **metadata
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         torch.onnx.export(
-            Finder(layout, classes) if isinstance(layout, str) else layout,
+            DetectionSource(layout, classes) if isinstance(layout, str) else layout,
             (torch.zeros(1, 3, *size),),
             path,
             input_names=["images"],

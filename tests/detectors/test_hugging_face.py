@@ -73,7 +73,7 @@ def test_a_family_finds_what_its_pipeline_finds(family, tmp_path, monkeypatch):
         near = [each for each, other in zip(expected, boxes, strict=True) if abs(other - box).max() < 2]
         assert any(e["label"] == NAMES[class_id] and abs(e["score"] - score) < 5e-3 for e in near)
     monkeypatch.setattr(
-        "tubelet.export.hugging_face.convert", None
+        "tubelet.detectors.hugging_face.convert", None
     )  # the second time it comes from the cache
     assert open_detector(folder, None, (), None, 1, None).labels == detector.labels
 

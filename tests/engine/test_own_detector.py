@@ -7,7 +7,7 @@ import supervision
 from tests.cpp.recording import STREET, decode
 from tests.engine.scenes import Scene, play
 from tubelet import Detections, Engine, TubeletError
-from tubelet.evaluation.overlap import iou
+from tubelet.boxes import iou
 
 SCENE = Scene()
 MANY = [f"kind {number}" for number in range(300)]

@@ -6,7 +6,7 @@ import pytest
 
 from tests.engine.scenes import Scene, contents, play
 from tubelet import Engine, TubeletError
-from tubelet.engine.backends.crew import Crew
+from tubelet.engine.backends.thread_pool import ThreadPool
 
 
 @pytest.fixture(scope="module")
@@ -30,10 +30,10 @@ def test_a_frame_that_was_looked_at_gives_the_same_results(engine, mode, roi):
 
 @pytest.mark.parametrize("mode", ["live", "clip"])
 def test_a_table_in_pieces_gives_what_the_whole_gives(engine, monkeypatch, mode):
-    scene, pieces, real = Scene(count=50, columns=10), [], Crew.map
+    scene, pieces, real = Scene(count=50, columns=10), [], ThreadPool.map
     options = {"mode": mode, "every": 3, "detector": False}
     whole = play(Engine(backend="cpu", threads=1).stream(**options), scene, 5)
-    monkeypatch.setattr(Crew, "map", lambda *call: pieces.append(len(call[2])) or real(*call))
+    monkeypatch.setattr(ThreadPool, "map", lambda *call: pieces.append(len(call[2])) or real(*call))
     assert contents(play(engine.stream(**options), scene, 5)) == contents(whole)
     assert max(pieces) == 3
     assert len(whole[-1]) == 50
@@ -58,8 +58,8 @@ def test_one_thread_does_nothing_ahead():
 
 
 def test_a_crew_keeps_the_order_and_survives_nesting():
-    crew = Crew(2)
-    table = crew.map(lambda row: crew.map(lambda column: (row, column), range(3)), range(5))
+    pool = ThreadPool(2)
+    table = pool.map(lambda row: pool.map(lambda column: (row, column), range(3)), range(5))
     assert table == [[(row, column) for column in range(3)] for row in range(5)]
 
 
@@ -71,4 +71,4 @@ def test_a_crew_works_side_by_side_and_raises_a_helpers_error():
         return 1 / item
 
     with pytest.raises(ZeroDivisionError):
-        Crew(2).map(work, [0, 1])
+        ThreadPool(2).map(work, [0, 1])

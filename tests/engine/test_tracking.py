@@ -5,7 +5,7 @@ import pytest
 
 import tubelet
 from tests.engine.scenes import NOTHING, Scene, play
-from tubelet.evaluation.overlap import iou
+from tubelet.boxes import iou
 from tubelet.evaluation.tracking import score_tracks
 from tubelet.media.mot import Rows, read_sequence
 

@@ -3,10 +3,10 @@ import torch
 from safetensors.torch import save_file
 from torch import nn
 
-from tubelet.engine.detectors import DETR_R50
+from tubelet.bundles.program import Axis, Program, Step, TensorSpec
+from tubelet.detectors.detr import DETR_R50
 from tubelet.export.writer import write_bundle
 from tubelet.models.pipeline import Pipeline, Stage
-from tubelet.program import Axis, Program, Step, TensorSpec
 
 
 class Dense(nn.Module):

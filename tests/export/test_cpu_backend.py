@@ -10,8 +10,8 @@ import numpy as np
 import pytest
 import torch
 
+from tubelet.bundles.bundle import Bundle
 from tubelet.engine.backends.cpu import CpuBackend
-from tubelet.engine.bundle import Bundle
 from tubelet.errors import TubeletError
 
 
@@ -58,7 +58,7 @@ def test_it_lives_with_a_hosts_sessions_and_without_torch(toy, host_has_pool):
     script = f"""
 import sys
 from tubelet.engine.backends.cpu import CpuBackend
-from tubelet.engine.bundle import Bundle
+from tubelet.bundles.bundle import Bundle
 import onnxruntime
 if {host_has_pool}:
     onnxruntime.set_global_thread_pool_sizes(2, 1)

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from tubelet.engine.bundle import Bundle
+from tubelet.bundles.bundle import Bundle
 from tubelet.errors import TubeletError
 from tubelet.export.output import replacing
 

@@ -6,14 +6,14 @@ import sys
 
 import pytest
 
-from tubelet.engine import cache
+from tubelet.bundles import cache
+from tubelet.bundles.bundle import Bundle
 from tubelet.engine.backends import cpu
-from tubelet.engine.bundle import Bundle
 from tubelet.export.parity import check_graph
 from tubelet.export.writer import kernel_of
-from tubelet.models import fast
-from tubelet.models.detr import LABELS
-from tubelet.models.detr_checkpoint import load_detr
+from tubelet.models.detr.checkpoint import load_detr
+from tubelet.models.detr.network import LABELS
+from tubelet.models.fast import pipeline as fast
 
 
 @pytest.fixture(scope="module")

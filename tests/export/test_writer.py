@@ -6,7 +6,7 @@ import onnx
 import pytest
 from onnx import TensorProto
 
-from tubelet.engine.manifest import Kernel
+from tubelet.bundles.manifest import Kernel
 from tubelet.export import writer
 from tubelet.export.graph import export_graph
 from tubelet.export.parity import ParityError, check_graph

@@ -11,9 +11,9 @@ from tubelet.kernels.arrays import DeviceArray
 from tubelet.kernels.copies import copy_all
 from tubelet.kernels.pooling import WindowMax
 from tubelet.kernels.stages import launcher
-from tubelet.models import inception
 from tubelet.models.boxes import Decode
 from tubelet.models.nms import Nms
+from tubelet.models.paper import inception
 from tubelet.models.pooling import BilinearPool, MaxPool
 from tubelet.models.resize import Resize
 

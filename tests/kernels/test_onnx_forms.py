@@ -4,13 +4,13 @@ import pytest
 import torch
 
 from tests.kernels import cases
-from tubelet.engine.backends.sessions import open_session
+from tubelet.bundles.program import Axis, TensorSpec
+from tubelet.bundles.sessions import open_session
 from tubelet.export.graph import export_graph
 from tubelet.models.nms import Nms
 from tubelet.models.pipeline import Stage
 from tubelet.models.pooling import BilinearPool, MaxPool
 from tubelet.models.resize import Resize
-from tubelet.program import Axis, TensorSpec
 
 CASES = [case for case in cases.BOX_CASES if case != "none"]  # a host never runs a stage on no rows
 SAMPLES = {

@@ -1,9 +1,9 @@
 import torch
 from torch.testing import assert_close
 
-from tubelet.models.association import mutual_best
-from tubelet.models.rescore import smoothing
-from tubelet.models.sighting import crowding, first_sighting, next_sighting, reckon
+from tubelet.models.fast.rescore import smoothing
+from tubelet.models.fast.sighting import crowding, first_sighting, next_sighting, reckon
+from tubelet.models.matching import mutual_best
 
 
 def test_a_track_that_loses_its_first_choice_takes_its_second():

@@ -5,10 +5,10 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from tubelet.engine.cache import fetch
-from tubelet.engine.detectors import DETR_R50
-from tubelet.models.detr import LABELS, Detr
-from tubelet.models.detr_checkpoint import load_detr
+from tubelet.bundles.cache import fetch
+from tubelet.detectors.detr import DETR_R50
+from tubelet.models.detr.checkpoint import load_detr
+from tubelet.models.detr.network import LABELS, Detr
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,7 @@ import torch
 from torch.nn import functional
 from torch.utils.flop_counter import FlopCounterMode
 
-from tubelet.models import inception
+from tubelet.models.paper import inception
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from tubelet.models.linear_tpn import LinearTpn
+from tubelet.models.paper.linear_tpn import LinearTpn
 
 
 @pytest.mark.parametrize("window", [2, 5, 11])

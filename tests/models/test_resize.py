@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from tests.kernels import cases
+from tubelet.bundles.sizing import fitted_size
 from tubelet.models.resize import Resize
-from tubelet.sizing import fitted_size
 
 BYTES = {"mean": [0.0] * 3, "std": [1 / 255] * 3}
 

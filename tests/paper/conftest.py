@@ -9,8 +9,8 @@ import torch
 from safetensors.torch import save_file
 
 from tests.paper import toy
+from tubelet.bundles.bundle import Bundle
 from tubelet.cli.main import main
-from tubelet.engine.bundle import Bundle
 from tubelet.models.paper import pipeline
 
 

@@ -8,17 +8,17 @@ from tests.engine.backends.emulated import EmulatedGpu
 from tests.engine.backends.recording import Recorder, assert_replays
 from tests.paper import toy
 from tubelet import Engine, track
+from tubelet.bench.paper import time_clip
+from tubelet.boxes import paired_iou
+from tubelet.bundles.sessions import open_session
 from tubelet.cli.bench import report
 from tubelet.cli.main import main
 from tubelet.engine.backends.batching import GpuBackend
 from tubelet.engine.backends.cuda import run_bound
 from tubelet.engine.backends.plans import Planner
 from tubelet.engine.backends.select import open_backend
-from tubelet.engine.backends.sessions import open_session
 from tubelet.errors import TubeletError
-from tubelet.evaluation.overlap import paired_iou
 from tubelet.models.paper.networks import load_paper
-from tubelet.speed.paper import time_clip
 
 
 @pytest.fixture(scope="module")

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from safetensors.torch import save_file
 from torch.nn import functional
 
-from tubelet.models import inception
 from tubelet.models.boxes import encode
+from tubelet.models.paper import inception
 from tubelet.models.paper.backbones import Backbone
 from tubelet.models.paper.heads import TubeletClassifier
 from tubelet.models.paper.networks import PaperNetworks

@@ -7,7 +7,7 @@ from onnx import TensorProto, helper, numpy_helper
 from torch.nn import functional
 from torchvision.ops import roi_pool
 
-from tubelet.engine.backends.sessions import onnxruntime, open_session
+from tubelet.bundles.sessions import onnxruntime, open_session
 from tubelet.export.uint8 import to_uint8
 from tubelet.export.winograd import to_winograd
 

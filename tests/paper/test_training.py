@@ -12,13 +12,13 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 from tests.paper import toy
 from tubelet.cli.main import main
-from tubelet.evaluation.paper import score_weights
 from tubelet.media.mot import read_sequence
 from tubelet.models.paper.networks import load_paper
 from tubelet.training import loop
 from tubelet.training.paper import run
-from tubelet.training.paper.descent import Descent
-from tubelet.training.paper.feeder import Feeder
+from tubelet.training.paper.data_loader import DataLoader
+from tubelet.training.paper.evaluation import score_weights
+from tubelet.training.paper.optimiser import PaperOptimiser
 from tubelet.training.paper.stages import Plan, first_networks
 from tubelet.training.paper.video import Video
 
@@ -54,9 +54,9 @@ def test_movement_targets_keep_an_anchors_offset_and_location_targets_undo_it(
     lines = [toy.mot_line(t, -1, box + [5, 0] * 2, 1) for t in range(toy.FRAMES) for box in toy.boxes(t)]
     (tmp_path / "squares.txt").write_text("".join(lines))
     options = f"--weights {detector} --targets {targets} --proposals {tmp_path} --steps 40 --rate 2e-3"
-    feeder = Feeder(load_paper(stage(targets, "tpn", options)), tmp_path, None, frozen=False)
-    video = Video(read_sequence(sequence), feeder.networks.settings, torch.device("cpu"))
-    moved = feeder.tubelets(video, range(2), feeder.anchors(video, 0))[:, 1]
+    loader = DataLoader(load_paper(stage(targets, "tpn", options)), tmp_path, None, frozen=False)
+    video = Video(read_sequence(sequence), loader.networks.settings, torch.device("cpu"))
+    moved = loader.tubelets(video, range(2), loader.anchors(video, 0))[:, 1]
     assert (moved.numpy() - toy.boxes(1))[:, 0].mean() == pytest.approx(offset, abs=2)
 
 
@@ -113,7 +113,7 @@ def test_imagenet_vid_trains_in_mixed_precision_with_frozen_batch_norm(tmp_path,
 def test_a_stopped_run_resumes_exactly(tmp_path, sequence, tiny, monkeypatch, optimiser):
     options = f"{tiny} --steps 4 --optimiser {optimiser}"
     whole = toy.train(sequence, tmp_path / "whole", "detector", options)
-    step, taken = Descent.step, []
+    step, taken = PaperOptimiser.step, []
 
     def stop_at_the_third(self, rate):
         taken.append(step(self, rate))
@@ -121,7 +121,7 @@ def test_a_stopped_run_resumes_exactly(tmp_path, sequence, tiny, monkeypatch, op
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
-    monkeypatch.setattr(Descent, "step", stop_at_the_third)
+    monkeypatch.setattr(PaperOptimiser, "step", stop_at_the_third)
     assert main(toy.arguments(sequence, tmp_path / "stopped", "detector", options)) != 0
     resumed = toy.train(sequence, tmp_path / "stopped", "detector", options)
     assert len(taken) == 3 + 2

@@ -10,8 +10,8 @@ from fsspec.implementations.local import LocalFileSystem
 from tests.detectors.models import write_model
 from tests.media.clips import noise, write_video
 from tests.serving.staged import clip
+from tubelet.bundles.bundle import SHIPPED
 from tubelet.cli.main import main
-from tubelet.engine.bundle import SHIPPED
 from tubelet.media.outputs import Outputs
 
 NAMES = ["a.mkv", "a.mp4", "day 1/a.mp4", "day 1/街 [2]: 5%.MOV"]

@@ -80,8 +80,8 @@ def _fast(args: argparse.Namespace) -> dict[str, Any]:
     else:
         _refuse(args, DETECTOR, "only for a video of your own; name one")
 
-    from tubelet.speed.machine import describe_machine
-    from tubelet.speed.tracking import Workload, measure
+    from tubelet.bench.machine import describe_machine
+    from tubelet.bench.tracking import Workload, measure
 
     names = "source", "size", "objects", "frames", "streams", "mode", "every"
     chosen = {name: getattr(args, name) for name in names if getattr(args, name)}
@@ -131,7 +131,7 @@ def _paper(args: argparse.Namespace) -> dict[str, Any]:
     if args.backend not in ("auto", "cpu") or args.precision == "fp16":
         raise TubeletError("the paper preset is timed on the cpu back end, in fp32 or int8; choose those")
 
-    from tubelet.speed.paper import measure
+    from tubelet.bench.paper import measure
 
     print(
         "The weights are random: this measures speed, not accuracy. Exporting them comes first.", flush=True

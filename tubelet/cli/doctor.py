@@ -15,8 +15,8 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> Status:
+    from tubelet.bundles.bundle import Bundle
     from tubelet.engine import diagnosis
-    from tubelet.engine.bundle import Bundle
 
     print("Installed")
     for name, version in diagnosis.installed().items():

@@ -39,7 +39,7 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> None:
     if args.weights:
-        from tubelet.evaluation.paper import score_weights
+        from tubelet.training.paper.evaluation import score_weights
 
         rows = score_weights(args.weights, args.paths, args.proposals)
         print(json.dumps({"methods": rows}, indent=2) if args.json else table(rows))

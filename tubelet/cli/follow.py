@@ -26,8 +26,8 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tubelet.api import follow
     from tubelet.cli.progress import run_to_files
-    from tubelet.video import follow
 
     start = functools.partial(follow, boxes=args.boxes, device=args.device, **engine_options(args))
     return run_to_files(args, start)

@@ -11,14 +11,14 @@ from pathlib import Path
 from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
-from tubelet.answers.counting import Counter, describe
+from tubelet.analytics.counting import Counter, describe
+from tubelet.api import Run
 from tubelet.cli.status import Status
 from tubelet.errors import TubeletError
 from tubelet.media.outputs import Outputs
 from tubelet.media.preview import Preview
 from tubelet.media.reader import open_source
 from tubelet.media.source import DamagedVideoError, Source
-from tubelet.video import Run
 
 
 def run_to_files(

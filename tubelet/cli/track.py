@@ -32,8 +32,8 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    from tubelet.api import track
     from tubelet.cli.progress import run_to_files
-    from tubelet.video import track
 
     start = functools.partial(
         track,

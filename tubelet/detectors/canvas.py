@@ -7,8 +7,8 @@ import numpy as np
 import PIL.Image
 from numpy.typing import NDArray
 
+from tubelet.bundles.sizing import fitted_size
 from tubelet.detectors.base import Image
-from tubelet.sizing import fitted_size
 
 SMALLEST_SIDE = 32
 

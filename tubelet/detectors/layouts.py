@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tubelet.bundles.schema import build
 from tubelet.detectors.canvas import Canvas
-from tubelet.engine.detectors import DETR_R50
-from tubelet.engine.schema import build
+from tubelet.detectors.detr import DETR_R50
 
 Floats = NDArray[np.float32]
 Outputs = Mapping[str, Floats]

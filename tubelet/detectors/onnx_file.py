@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tubelet.boxes import iou
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.sessions import CPU, open_session
 from tubelet.detectors import layouts
 from tubelet.detectors.base import Image, OwnDetector
 from tubelet.detectors.canvas import to_frame
 from tubelet.detectors.names import stored_labels
-from tubelet.engine.backends.sessions import CPU, open_session
-from tubelet.engine.bundle import Bundle
 from tubelet.errors import TubeletError
-from tubelet.evaluation.overlap import iou
 from tubelet.frame import Detections
 
 DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}

@@ -8,10 +8,10 @@ from typing import Any
 
 from filelock import FileLock
 
+from tubelet.bundles.cache import cache_folder
+from tubelet.bundles.sessions import CPU, onnxruntime, usable_cores
 from tubelet.detectors.base import CallableDetector, DetectorChoice, OwnDetector
 from tubelet.detectors.onnx_file import OnnxDetector
-from tubelet.engine.backends.sessions import CPU, onnxruntime, usable_cores
-from tubelet.engine.cache import cache_folder
 from tubelet.errors import TubeletError
 
 CONVERSION = 1  # raise it when converted models change, so that the cache's are made again
@@ -58,7 +58,7 @@ def onnx_file(choice: str | os.PathLike[str], size: int | None) -> Path:
     key = hashlib.sha256(repr((CONVERSION, name, stamp, size)).encode()).hexdigest()[:16]
     converted = cache_folder() / "converted" / f"{path.resolve().name}-{key}.onnx"
     if not converted.is_file():
-        from tubelet.export.hugging_face import convert
+        from tubelet.detectors.hugging_face import convert
 
         try:
             converted.parent.mkdir(parents=True, exist_ok=True)

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import get_args
 
+from tubelet.bundles.bundle import Bundle
 from tubelet.engine.backends.base import BackendName
 from tubelet.engine.backends.batching import GpuBackend
 from tubelet.engine.backends.probes import gpu_names
 from tubelet.engine.backends.select import ON_GPU, open_backend
-from tubelet.engine.bundle import Bundle
 from tubelet.errors import TubeletError
 
 PACKAGES = ("av", "cupy", "numpy", "onnxruntime", "pycuda", "tensorrt", "torch", "tubelet")

@@ -9,21 +9,21 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.manifest import OWN_DETECTOR
+from tubelet.bundles.program import PixelFormat
 from tubelet.detectors.base import DetectorChoice
 from tubelet.detectors.names import Labels, read_labels
 from tubelet.engine.backends.base import Backend, BackendName, Precision
 from tubelet.engine.backends.select import open_backend
-from tubelet.engine.bundle import Bundle
-from tubelet.engine.finder import with_host_programs
+from tubelet.engine.detection_source import with_host_programs
 from tubelet.engine.inputs import DEFAULT_BUDGET, DetectorSetup, Mode, check_boxes, stream_options
-from tubelet.engine.manifest import OWN_DETECTOR
 from tubelet.engine.realtime import RealtimeStream
 from tubelet.engine.slots import lone_slots
 from tubelet.engine.stream import ClipStream, LiveStream, Stream
 from tubelet.engine.work import drive
 from tubelet.errors import TubeletError
 from tubelet.frame import Detections, Frame
-from tubelet.program import PixelFormat
 
 
 class Engine:

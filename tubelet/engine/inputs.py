@@ -9,17 +9,16 @@ from typing import Any, Literal, get_args
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from tubelet.bundles.manifest import Manifest
+from tubelet.bundles.program import LONGEST_GAP, PixelFormat
+from tubelet.bundles.sizing import frame_size
 from tubelet.detectors.base import Image, OwnDetector
-from tubelet.engine.manifest import Manifest
 from tubelet.errors import TubeletError
 from tubelet.frame import Detections
-from tubelet.program import PixelFormat
-from tubelet.sizing import frame_size
 
 Mode = Literal["clip", "live"]
 
 DEFAULT_BUDGET = 1 / 8
-LONGEST_GAP = 100  # frames between keyframes; clip mode keeps them all in memory
 LARGEST_SIDE = 8192
 SMALLEST_REGION = 16
 NEVER = 1e30

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from tubelet.bundles.manifest import Manifest
 from tubelet.engine.backends.base import Backend
 from tubelet.engine.inputs import StreamOptions, host_array
-from tubelet.engine.manifest import Manifest
 from tubelet.engine.stream import LiveStream
 from tubelet.engine.work import Calls, Pushed, Tensors, Work, drive
 
@@ -65,7 +65,7 @@ class RealtimeStream(LiveStream):
             pushed.keyframe = late.due and not self._late
         if pushed.keyframe:
             tensors = dict(self._tensors)
-            work = self._associate(tensors, pushed.kept(), self._finder)
+            work = self._associate(tensors, pushed.kept(), self._source)
             self._late = _Late(tensors, pushed.time, self._worker.submit(drive, self.backend, [work]))
         return [self._frame(pushed, 0)]
 

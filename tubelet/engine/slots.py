@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from tubelet.bundles.manifest import Manifest
 from tubelet.engine.backends.base import Backend
 from tubelet.engine.inputs import StreamOptions
-from tubelet.engine.manifest import Manifest
 from tubelet.engine.work import bucket
 
 

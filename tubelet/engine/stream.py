@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tubelet.bundles.manifest import Manifest
+from tubelet.bundles.program import PixelFormat
 from tubelet.engine.backends.base import Backend
-from tubelet.engine.finder import Finder
+from tubelet.engine.detection_source import DetectionSource
 from tubelet.engine.inputs import StreamOptions, check_detections, check_image, check_inside, check_time, crop
-from tubelet.engine.manifest import Manifest
 from tubelet.engine.work import Calls, Look, Pushed, Tensors, Work, bucket, cut, drive
 from tubelet.errors import TubeletError
 from tubelet.frame import Detections, Frame
-from tubelet.program import PixelFormat
 
 ASSUMED_RATE = 30  # frames a second, where the caller gives no times
 DETECTED = 2  # in the last column of `objects`; 0 is hidden and 1 propagated
@@ -36,7 +36,7 @@ class Stream(ABC):
         if options.anchors is not None and len(options.anchors.boxes) > self._capacity:
             raise TubeletError(f"boxes: too many; a stream follows at most {self._capacity}")
         self.reset()
-        for program in (f"{self.mode}.rgb", *self._programs, *self._finder.programs):
+        for program in (f"{self.mode}.rgb", *self._programs, *self._source.programs):
             backend.load(program)
 
     def __enter__(self) -> "Stream":
@@ -55,8 +55,8 @@ class Stream(ABC):
     def _clear(self) -> None:
         """Forget the tracks."""
         sizes: dict[int | str, int] = {"batch": 1, "rows": self.backend.row_step}
-        self._finder = Finder(self._manifest, self.backend, self._options)
-        self._tensors: Tensors = self._finder.tensors()
+        self._source = DetectionSource(self._manifest, self.backend, self._options)
+        self._tensors: Tensors = self._source.tensors()
         self._tensors["alive"] = frozenset()  # the ids in the table
         for spec in self._manifest.state:
             self._tensors[spec.name] = np.zeros(
@@ -131,7 +131,7 @@ class Stream(ABC):
                     f"detections: got {kind}; give tubelet.Detections(boxes, scores, class_ids), "
                     "or use tubelet.Detections.from_supervision"
                 )
-            detections = check_detections(detections, len(self._finder.labels))
+            detections = check_detections(detections, len(self._source.labels))
         elif not self._options.detector:
             raise TubeletError(
                 "this stream has no detector; give push() detections, empty ones if there are none"
@@ -179,7 +179,7 @@ class Stream(ABC):
         rows = rows[ids[rows].argsort()]
         objects, ids = objects[rows], ids[rows]
         slots = objects[:, 5].astype(np.int64)
-        classes = self._finder.class_ids[slots] if self._options.anchors is None else np.full_like(ids, -1)
+        classes = self._source.class_ids[slots] if self._options.anchors is None else np.full_like(ids, -1)
         self._shown.update(ids.tolist())
         ended = self._shown - (set() if last else self._tensors["alive"])
         self._shown -= ended
@@ -205,11 +205,11 @@ class LiveStream(Stream):
 
     def _answer(self, pushed: Pushed) -> Work:
         if pushed.keyframe:
-            yield from self._associate(self._tensors, pushed, self._finder)
+            yield from self._associate(self._tensors, pushed, self._source)
         return [self._frame(pushed, 0)]
 
-    def _associate(self, tensors: Tensors, pushed: Pushed, finder: Finder) -> Calls:
-        yield from finder.find(tensors, pushed)
+    def _associate(self, tensors: Tensors, pushed: Pushed, source: DetectionSource) -> Calls:
+        yield from source.find(tensors, pushed)
         yield "associate.live", tensors
         self._compact(tensors, "objects")
 
@@ -252,7 +252,7 @@ class ClipStream(Stream):
     def _close_gap(self, pushed: Pushed) -> Calls:
         """Trace the keyframe's detections back to the last keyframe, and associate whole tubelets."""
         tensors = self._tensors
-        yield from self._finder.find(tensors, pushed)
+        yield from self._source.find(tensors, pushed)
         yield "seed", tensors
         back = {
             name: tensors[name.replace("traced", "found")]

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tubelet.bundles.program import PixelFormat
 from tubelet.engine.backends.base import Backend
 from tubelet.frame import Detections, Frame
-from tubelet.program import PixelFormat
 
 Tensors = dict[str, Any]
 # Each yields a program that it needs run, with the tensors to run it on.

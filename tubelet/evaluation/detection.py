@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from tubelet.evaluation.overlap import iou
+from tubelet.boxes import iou
 from tubelet.media.mot import Rows
 
 Pairs = Iterable[tuple[Rows, Rows]]  # each sequence's true boxes, and those found

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from tubelet.boxes import iou
 from tubelet.errors import TubeletError
-from tubelet.evaluation.overlap import iou
 from tubelet.media.mot import GroundTruth, Rows, check_tracks
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from tubelet.evaluation.overlap import paired_iou
+from tubelet.boxes import paired_iou
 from tubelet.media.mot import Rows
 
 LENGTH = 20

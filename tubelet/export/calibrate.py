@@ -11,15 +11,15 @@ import numpy as np
 import onnx
 import torch
 
-from tubelet.engine.backends.sessions import open_session
-from tubelet.engine.cache import fetch
-from tubelet.engine.detectors import DETR_R50
+from tubelet.bundles.cache import fetch
+from tubelet.bundles.program import Axis, TensorSpec
+from tubelet.bundles.sessions import open_session
+from tubelet.detectors.detr import DETR_R50
 from tubelet.export.graph import export_graph
 from tubelet.export.quantise import RANGES, trunk_tensors
-from tubelet.models.detr_checkpoint import load_detr
+from tubelet.models.detr.checkpoint import load_detr
 from tubelet.models.pipeline import Stage
 from tubelet.models.resize import Resize
-from tubelet.program import Axis, TensorSpec
 
 BINS = 4096
 

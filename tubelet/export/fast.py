@@ -4,16 +4,16 @@ import argparse
 import dataclasses
 from pathlib import Path
 
-from tubelet.engine.bundle import SHIPPED, Bundle
-from tubelet.engine.cache import fetch
-from tubelet.engine.detectors import DETR_R50
-from tubelet.engine.manifest import WEIGHTS
+from tubelet.bundles.bundle import SHIPPED, Bundle
+from tubelet.bundles.cache import fetch
+from tubelet.bundles.manifest import WEIGHTS
+from tubelet.detectors.detr import DETR_R50
 from tubelet.errors import TubeletError
 from tubelet.export.output import replacing
 from tubelet.export.writer import write_bundle
-from tubelet.models import fast
-from tubelet.models.detr import LABELS
-from tubelet.models.detr_checkpoint import load_detr
+from tubelet.models.detr.checkpoint import load_detr
+from tubelet.models.detr.network import LABELS
+from tubelet.models.fast import pipeline as fast
 
 
 def export_fast(weights: Path, folder: Path, *, reuse: bool = True) -> Bundle:

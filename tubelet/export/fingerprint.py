@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from tubelet.bundles.program import Axis
 from tubelet.export.quantise import RANGES
 from tubelet.models.pipeline import Stage
-from tubelet.program import Axis
 
 EXPORTERS = [Path(__file__).with_name(f"{name}.py") for name in ("graph", "half", "quantise", "weightless")]
 

@@ -10,9 +10,9 @@ from typing import Any
 import onnx
 import torch
 
+from tubelet.bundles.program import Axis
 from tubelet.export.samples import sample_inputs, tracing_sizes
 from tubelet.models.pipeline import Stage
-from tubelet.program import Axis
 
 OPSET, IR_VERSION = 18, 10
 

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tubelet.engine.bundle import Bundle
-from tubelet.engine.manifest import DETECTOR_WEIGHTS, MANIFEST, Manifest
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.manifest import DETECTOR_WEIGHTS, MANIFEST, Manifest
 from tubelet.errors import TubeletError
 
 KEPT_GRAPHS = {

@@ -11,9 +11,9 @@ import onnx
 import torch
 from torch import Tensor
 
-from tubelet.engine import cache
-from tubelet.engine.bundle import Bundle
-from tubelet.engine.manifest import Detector, Preprocessing
+from tubelet.bundles import cache
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.manifest import Detector, Preprocessing
 from tubelet.errors import TubeletError
 from tubelet.export.half import to_half
 from tubelet.export.uint8 import to_uint8

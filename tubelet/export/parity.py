@@ -6,11 +6,11 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from tubelet.engine.backends.sessions import open_session
+from tubelet.bundles.program import Axis
+from tubelet.bundles.sessions import open_session
 from tubelet.errors import TubeletError
 from tubelet.export.samples import checking_sizes, sample_inputs
 from tubelet.models.pipeline import Stage
-from tubelet.program import Axis
 
 TOLERANCE = 1e-3  # of each value in FP32, both absolute and relative
 # On average, likewise. Noise holds 8 bits only loosely; benchmarks/detector_precision.py measures their AP.

@@ -5,13 +5,13 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.cache import checksum
+from tubelet.bundles.manifest import MANIFEST, OWN_DETECTOR, WEIGHTS, OwnDetectorSpec
 from tubelet.detectors.names import read_labels
 from tubelet.detectors.onnx_file import OnnxDetector
 from tubelet.detectors.opening import onnx_file
 from tubelet.engine.backends.base import Precision
-from tubelet.engine.bundle import Bundle
-from tubelet.engine.cache import checksum
-from tubelet.engine.manifest import MANIFEST, OWN_DETECTOR, WEIGHTS, OwnDetectorSpec
 from tubelet.errors import TubeletError
 from tubelet.export.output import copy_self_contained, replacing
 

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 import torch
 from torch import Tensor
 
+from tubelet.bundles.program import Axis, TensorSpec
 from tubelet.models.pipeline import Stage
-from tubelet.program import Axis, TensorSpec
 
 STEP = 6  # NV12 needs a multiple of three rows and of two columns
 GRAIN = 4096  # on this grid a sum is exact in any order, as sums of real counts and flags are

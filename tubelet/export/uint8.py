@@ -10,7 +10,7 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
-from tubelet.engine.backends import sessions  # noqa: F401 (turns ONNX Runtime's telemetry off)
+from tubelet.bundles import sessions  # noqa: F401 (turns ONNX Runtime's telemetry off)
 
 AVERAGE = {"kernel_shape": [3, 3], "strides": [1, 1], "pads": [1] * 4, "count_include_pad": 1}
 LAYERS = ["Conv", "Relu", "Add", "Concat", "MaxPool", "Transpose", "Reshape", "Squeeze"]

@@ -9,9 +9,9 @@ from typing import Any
 import onnx
 from tqdm import tqdm
 
-from tubelet.engine import cache
-from tubelet.engine.bundle import Bundle
-from tubelet.engine.manifest import (
+from tubelet.bundles import cache
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.manifest import (
     DETECTOR_WEIGHTS,
     MANIFEST,
     WEIGHTS,
@@ -27,7 +27,7 @@ from tubelet.export.half import to_half
 from tubelet.export.parity import check_graph
 from tubelet.export.quantise import RANGES, to_int8
 from tubelet.export.weightless import point_into
-from tubelet.models.detr import Detr
+from tubelet.models.detr.network import Detr
 from tubelet.models.pipeline import Pipeline, Stage
 
 Graphs = dict[GraphPrecision, str]

@@ -70,7 +70,7 @@ class MaxPool:
 
 @dataclass(frozen=True)
 class WindowMax:
-    """Stands in for `tubelet.models.inception.WindowMax`, on (B, H, W, C) with no NaN."""
+    """Stands in for `tubelet.models.paper.inception.WindowMax`, on (B, H, W, C) with no NaN."""
 
     stride: int
 

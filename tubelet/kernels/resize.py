@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tubelet.bundles.program import PixelFormat
+from tubelet.bundles.sizing import fitted_size, frame_size
 from tubelet.kernels.arrays import DeviceArray
 from tubelet.kernels.launching import Launch, Queue
-from tubelet.program import PixelFormat
-from tubelet.sizing import fitted_size, frame_size
 
 MOST_FRAMES = 32
 THREADS = 256

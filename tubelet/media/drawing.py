@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from tubelet.answers.counting import Counter
+from tubelet.analytics.counting import Counter
 from tubelet.frame import Frame
 
 TRAIL_SECONDS = 1.5

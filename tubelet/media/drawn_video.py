@@ -7,7 +7,7 @@ import av
 import numpy as np
 from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 
-from tubelet.answers.counting import Counter
+from tubelet.analytics.counting import Counter
 from tubelet.frame import Frame
 from tubelet.media.drawing import Painter
 from tubelet.media.source import Source

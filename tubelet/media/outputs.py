@@ -8,8 +8,8 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from tubelet.answers.counting import Counter, Event
-from tubelet.answers.tables import Track, TrackTable
+from tubelet.analytics.counting import Counter, Event
+from tubelet.analytics.tables import Track, TrackTable
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
 from tubelet.media.cvat import CvatWriter

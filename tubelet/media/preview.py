@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from PIL import Image
 
-from tubelet.answers.counting import Counter
+from tubelet.analytics.counting import Counter
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
 from tubelet.media.drawing import Painter

@@ -10,7 +10,7 @@ from datetime import datetime, timezone
 from pathlib import Path
 from typing import Any, Protocol
 
-from tubelet.answers.tables import COLUMNS
+from tubelet.analytics.tables import COLUMNS
 from tubelet.frame import Frame
 from tubelet.media.source import Source
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from tubelet.program import Axis, Program, TensorSpec
+from tubelet.bundles.program import Axis, Program, TensorSpec
 
 
 @dataclass(frozen=True)

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tubelet.program import PixelFormat
-from tubelet.sizing import fitted_size, frame_size
+from tubelet.bundles.program import PixelFormat
+from tubelet.bundles.sizing import fitted_size, frame_size
 
 
 class Resize(nn.Module):

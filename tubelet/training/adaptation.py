@@ -10,24 +10,24 @@ import numpy as np
 import torch
 from tqdm import tqdm
 
-from tubelet.engine.bundle import SHIPPED
+from tubelet.api import track
+from tubelet.boxes import paired_iou
+from tubelet.bundles.bundle import SHIPPED
+from tubelet.bundles.manifest import WEIGHTS
+from tubelet.bundles.program import run_steps
 from tubelet.engine.engine import Engine
-from tubelet.engine.manifest import WEIGHTS
 from tubelet.errors import TubeletError
-from tubelet.evaluation.overlap import paired_iou
 from tubelet.evaluation.tubelets import LENGTH, true_tubelets
 from tubelet.media.mot import Rows
 from tubelet.media.reader import open_source
-from tubelet.models.networks import Networks, advance_steps, load_networks, save_networks, seed_steps
+from tubelet.models.fast.networks import Networks, advance_steps, load_networks, save_networks, seed_steps
+from tubelet.models.fast.trunk import MEAN, STD
 from tubelet.models.resize import Resize
 from tubelet.models.table import Options
-from tubelet.models.trunk import MEAN, STD
-from tubelet.program import run_steps
 from tubelet.training.follower import FollowerSchedule, train_follower
 from tubelet.training.library import Reel, shelve
 from tubelet.training.loop import open_run
 from tubelet.training.sources import STILLS_A_VIDEO, VIDEOS, mix, still, stored
-from tubelet.video import track
 
 FRAMES, MOST_FRAMES = 300, 3000  # taken from each video, and from all: a frame takes 2.4 MB to train on
 STEPS, BATCH, RATE = 200, 60, 2e-4

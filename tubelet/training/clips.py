@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from tubelet.models.boxes import area, centres, corners, move, sides
-from tubelet.models.correlation_tpn import grid_points
-from tubelet.models.trunk import MEAN, STD
+from tubelet.models.fast.correlation_tpn import grid_points
+from tubelet.models.fast.trunk import MEAN, STD
 from tubelet.training.chance import Chance
 from tubelet.training.library import HEIGHT, WIDTH, Library
 from tubelet.training.sprites import SIDE, animate, cut_textures

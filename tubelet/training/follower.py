@@ -7,7 +7,7 @@ from pathlib import Path
 import torch
 
 from tubelet.errors import TubeletError
-from tubelet.models.networks import Networks
+from tubelet.models.fast.networks import Networks
 from tubelet.training.chance import Chance
 from tubelet.training.clips import Clips, Director
 from tubelet.training.library import Library

@@ -6,10 +6,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits as cross_entropy
 
-from tubelet.models.association import Affinity
 from tubelet.models.boxes import iou
-from tubelet.models.networks import Networks
-from tubelet.models.rescore import Rescore
+from tubelet.models.fast.association import Affinity
+from tubelet.models.fast.networks import Networks
+from tubelet.models.fast.rescore import Rescore
 from tubelet.models.table import read_window
 from tubelet.training.loop import Batch, Losses, Schedule, fit, open_run
 from tubelet.training.rehearsal import SAME, Takes

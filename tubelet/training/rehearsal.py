@@ -14,8 +14,8 @@ from tubelet.engine.engine import Engine
 from tubelet.engine.inputs import Mode
 from tubelet.engine.stream import Stream
 from tubelet.media.detections import DetectionFile
-from tubelet.models import fast
 from tubelet.models.boxes import iou
+from tubelet.models.fast import pipeline as fast
 from tubelet.models.table import read_life, read_window, take
 from tubelet.training.library import HEIGHT, WIDTH, Reel
 

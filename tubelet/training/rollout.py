@@ -4,12 +4,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from tubelet.bundles.program import run_steps
 from tubelet.models.boxes import centres, encode, iou, sides
-from tubelet.models.correlation_tpn import MOVEMENT_STD
-from tubelet.models.follower import Follower, choose, renew
-from tubelet.models.networks import FOLLOWER, Networks, advance_steps, seed_steps
+from tubelet.models.fast.correlation_tpn import MOVEMENT_STD
+from tubelet.models.fast.follower import Follower, choose, renew
+from tubelet.models.fast.networks import FOLLOWER, Networks, advance_steps, seed_steps
 from tubelet.models.table import Options
-from tubelet.program import run_steps
 from tubelet.training.clips import Clips
 
 KEYFRAME_CHANCE = 0.06

@@ -7,8 +7,8 @@ import torch
 
 from tubelet.errors import TubeletError
 from tubelet.media.detections import DetectionFile
-from tubelet.models.detr import LABELS
-from tubelet.models.networks import FastSettings, Networks, load_networks, save_networks
+from tubelet.models.detr.network import LABELS
+from tubelet.models.fast.networks import FastSettings, Networks, load_networks, save_networks
 from tubelet.training.follower import FollowerSchedule, train_follower
 from tubelet.training.judges import train_judges
 from tubelet.training.library import shelve

@@ -4,7 +4,7 @@ import pytest
 from safetensors.torch import save_file
 
 from tests.engine.backends import toy
-from tubelet.engine.detectors import DETR_R50
+from tubelet.detectors.detr import DETR_R50
 
 
 @pytest.fixture(scope="session")

@@ -10,14 +10,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.engine.backends.emulated import EmulatedBackend
 from tests.engine.backends.recording import assert_replays, record
 from tests.engine.backends.toy import frame
+from tubelet.bundles.manifest import Manifest
+from tubelet.bundles.program import Program
+from tubelet.detectors.detr import DETR_R50
 from tubelet.engine.backends.modules import specs_of
 from tubelet.engine.backends.torch import TorchBackend
 from tubelet.engine.backends.torch_cuda import TorchCudaBackend
-from tubelet.engine.detectors import DETR_R50
-from tubelet.engine.manifest import Manifest
-from tubelet.models import fast
-from tubelet.models.detr import LABELS, Detr
-from tubelet.program import Program
+from tubelet.models.detr.network import LABELS, Detr
+from tubelet.models.fast import pipeline as fast
 
 
 @pytest.fixture(scope="module")

@@ -6,10 +6,10 @@ from dataclasses import replace
 
 import pytest
 
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.program import Axis
 from tubelet.engine.backends.plans import Planner
-from tubelet.engine.bundle import Bundle
 from tubelet.errors import TubeletError
-from tubelet.program import Axis
 
 trt = pytest.importorskip("tensorrt_rtx")
 pytestmark = pytest.mark.filterwarnings("ignore:.*no-ops in TensorRT-RTX")  # its timing cache
@@ -92,7 +92,7 @@ def test_of_two_processes_one_builds_and_the_other_waits_for_it(small_bundle, tm
     script = f"""
 import pathlib, time, tensorrt_rtx
 from tubelet.engine.backends.plans import Planner
-from tubelet.engine.bundle import Bundle
+from tubelet.bundles.bundle import Bundle
 bundle = Bundle.open({str(small_bundle.folder)!r})
 planner = Planner(tensorrt_rtx, bundle, "fp32", pathlib.Path({str(tmp_path)!r}))
 print(planner.load("head", len, lambda _: (time.sleep(1), print("built"))))

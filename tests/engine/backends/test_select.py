@@ -4,9 +4,9 @@ import sys
 
 import pytest
 
+from tubelet.bundles.bundle import Bundle
 from tubelet.engine.backends import probes
 from tubelet.engine.backends.select import open_backend
-from tubelet.engine.bundle import Bundle
 from tubelet.errors import TubeletError
 
 without_gpu = pytest.mark.skipif(bool(probes.gpu_names()), reason="this machine has a GPU")

@@ -6,13 +6,13 @@ import pytest
 
 from tests.engine.backends.emulated import EmulatedGpu
 from tests.engine.backends.recording import assert_replays, record
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.sessions import open_session
 from tubelet.engine.backends import probes
 from tubelet.engine.backends.batching import GpuBackend
 from tubelet.engine.backends.cpu import CpuBackend
 from tubelet.engine.backends.cuda import run_bound
 from tubelet.engine.backends.select import open_backend
-from tubelet.engine.backends.sessions import open_session
-from tubelet.engine.bundle import Bundle
 from tubelet.errors import TubeletError
 
 

@@ -5,12 +5,12 @@ import torch
 from torch import nn
 
 from tests.kernels.cases import NORMALISATION
+from tubelet.bundles.program import Axis, Program, Step, TensorSpec
 from tubelet.models.boxes import Decode
 from tubelet.models.nms import Nms
 from tubelet.models.pipeline import Pipeline, Stage
 from tubelet.models.pooling import BilinearPool
 from tubelet.models.resize import Resize
-from tubelet.program import Axis, Program, Step, TensorSpec
 
 
 class Trunk(nn.Module):

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from tubelet.bundles.program import Program, run_steps
 from tubelet.kernels.arrays import DeviceArray
 from tubelet.kernels.copies import copy_all
-from tubelet.program import Program, run_steps
 
 if TYPE_CHECKING:
     from tubelet.engine.backends.gpu import Gpu

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING, Any
 
 from numpy.typing import NDArray
 
+from tubelet.bundles.manifest import StageSpec
+from tubelet.bundles.program import Axis, Program
 from tubelet.engine.backends.base import Backend
 from tubelet.engine.backends.batch import Batch, Request, StageCall
-from tubelet.engine.manifest import StageSpec
 from tubelet.kernels.arrays import DeviceArray
 from tubelet.kernels.resize import Resize
 from tubelet.kernels.stages import Launcher, launcher
-from tubelet.program import Axis, Program
 
 if TYPE_CHECKING:
     from tubelet.engine.backends.gpu import Gpu

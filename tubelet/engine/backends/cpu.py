@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.program import run_steps
+from tubelet.bundles.sessions import open_session, usable_cores
 from tubelet.engine.backends.base import Backend, Precision
-from tubelet.engine.backends.crew import Crew
-from tubelet.engine.backends.schedule import Plan, Stretch, plan
-from tubelet.engine.backends.sessions import open_session, usable_cores
-from tubelet.engine.bundle import Bundle
+from tubelet.engine.backends.splitting import Plan, Stretch, plan
+from tubelet.engine.backends.thread_pool import ThreadPool
 from tubelet.engine.work import Tensors
 from tubelet.errors import TubeletError
-from tubelet.program import run_steps
 
 CPU_INFO = Path("/proc/cpuinfo")
 UNSATURATED = {"session.x64quantprecision": "1"}  # slower 8-bit kernels, which x86 needs without VNNI
@@ -49,7 +49,7 @@ class CpuBackend(Backend):
             raise TubeletError(f"threads: {threads} is too few; choose 1 or more")
         self.precision = precision
         self._bundle, self.threads = bundle, threads or usable_cores()
-        self._crew = Crew(self.threads)
+        self._pool = ThreadPool(self.threads)
         self._stages: dict[str, Callable[..., Any]] = {}
         self._plans: dict[str, Plan] = {}  # of the programs that are loaded
         self._loading = threading.Lock()
@@ -77,7 +77,7 @@ class CpuBackend(Backend):
         """Requests are not batched, which would take more memory and no less time."""
         wiring = self._plan(program)
         answer = partial(self._answer, wiring, self.threads // max(len(requests), 1))
-        return self._crew.map(answer, requests) if wiring.light else [answer(each) for each in requests]
+        return self._pool.map(answer, requests) if wiring.light else [answer(each) for each in requests]
 
     def _plan(self, program: str) -> Plan:
         if program not in self._plans:
@@ -106,7 +106,7 @@ class CpuBackend(Backend):
             done = run_steps(stretch.steps, self._stages, tensors | cut)
             return [done[name] for name in stretch.kept]
 
-        columns = zip(*self._crew.map(piece, range(count)), strict=True)
+        columns = zip(*self._pool.map(piece, range(count)), strict=True)
         return {name: np.concatenate(parts, 1) for name, parts in zip(stretch.kept, columns, strict=True)}
 
     def _open(self, name: str) -> Callable[..., Any]:

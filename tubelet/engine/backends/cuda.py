@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.sessions import onnxruntime, open_session
 from tubelet.engine.backends.base import Precision
 from tubelet.engine.backends.batch import StageCall
 from tubelet.engine.backends.batching import GpuBackend
 from tubelet.engine.backends.precision import choose_precision
 from tubelet.engine.backends.probes import CUDA_RECIPE, open_gpu, require_gpu, require_onnxruntime_gpu
-from tubelet.engine.backends.sessions import onnxruntime, open_session
-from tubelet.engine.bundle import Bundle
 from tubelet.errors import TubeletError
 from tubelet.kernels.arrays import DeviceArray
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 
 from torch import nn
 
-from tubelet.engine.bundle import Bundle
-from tubelet.engine.manifest import Kernel, StageSpec
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.manifest import Kernel, StageSpec
 from tubelet.errors import TubeletError
-from tubelet.models import fast
-from tubelet.models.detr_checkpoint import load_detr
+from tubelet.models.detr.checkpoint import load_detr
+from tubelet.models.fast import pipeline as fast
 from tubelet.models.paper.networks import load_paper
 from tubelet.models.paper.pipeline import pipeline as paper_pipeline
 from tubelet.models.pipeline import Pipeline

@@ -11,12 +11,12 @@ from typing import Any, TypeVar
 
 from filelock import FileLock
 
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.cache import cache_folder
+from tubelet.bundles.program import Axis, TensorSpec
 from tubelet.engine.backends.base import Precision
 from tubelet.engine.backends.probes import one_line
-from tubelet.engine.bundle import Bundle
-from tubelet.engine.cache import cache_folder
 from tubelet.errors import TubeletError
-from tubelet.program import Axis, TensorSpec
 
 PRECISIONS = ("fp16", "fp32", "int8")
 

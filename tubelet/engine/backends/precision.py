@@ -1,7 +1,7 @@
 """Settles a back end's precision."""
 
+from tubelet.bundles.bundle import Bundle
 from tubelet.engine.backends.base import Precision
-from tubelet.engine.bundle import Bundle
 from tubelet.errors import TubeletError
 
 

@@ -64,7 +64,7 @@ def require_tensorrt() -> ModuleType:
 
 
 def require_onnxruntime_gpu() -> None:
-    from tubelet.engine.backends.sessions import onnxruntime
+    from tubelet.bundles.sessions import onnxruntime
 
     if "CUDAExecutionProvider" not in onnxruntime.get_available_providers():
         raise TubeletError(f"onnxruntime-gpu is missing, or onnxruntime overwrote it; run: {CUDA_RECIPE}")

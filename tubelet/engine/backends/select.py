@@ -3,9 +3,9 @@
 import logging
 from typing import get_args
 
+from tubelet.bundles.bundle import Bundle
 from tubelet.engine.backends import probes
 from tubelet.engine.backends.base import Backend, BackendName, Precision
-from tubelet.engine.bundle import Bundle
 from tubelet.errors import TubeletError
 
 # Best first. `cuda` is last because it alone replays no CUDA graphs.

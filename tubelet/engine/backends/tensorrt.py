@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.manifest import StageSpec
 from tubelet.engine.backends.base import Precision
 from tubelet.engine.backends.batch import StageCall, run_on_arrays
 from tubelet.engine.backends.batching import GpuBackend
+from tubelet.engine.backends.parity import check_parity
 from tubelet.engine.backends.plans import PRECISIONS, Planner, plan_folder, tensorrt_logger
 from tubelet.engine.backends.precision import choose_precision
 from tubelet.engine.backends.probes import open_gpu, require_gpu, require_tensorrt
-from tubelet.engine.backends.vetting import vet
-from tubelet.engine.bundle import Bundle
-from tubelet.engine.manifest import StageSpec
 from tubelet.errors import TubeletError
 from tubelet.kernels.arrays import DeviceArray
 
@@ -49,7 +49,9 @@ class TensorRtBackend(GpuBackend):
             return partial(_Context, self._trt, engine, self.gpu, self._bundle.manifest.stages[stage])
 
         def check(engine: Any) -> None:
-            vet(self._bundle, stage, self.precision, partial(run_on_arrays, self.gpu, contexts(engine)()))
+            check_parity(
+                self._bundle, stage, self.precision, partial(run_on_arrays, self.gpu, contexts(engine)())
+            )
 
         return contexts(self._planner.load(stage, self._runtime.deserialize_cuda_engine, check))
 

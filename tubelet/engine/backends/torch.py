@@ -8,12 +8,12 @@ import numpy as np
 import torch
 from torch import nn
 
+from tubelet.bundles.program import run_steps
 from tubelet.engine.backends.base import Backend, Precision
 from tubelet.engine.backends.modules import loaded
 from tubelet.engine.backends.precision import choose_precision
 from tubelet.errors import TubeletError
 from tubelet.models.pipeline import Pipeline
-from tubelet.program import run_steps
 
 
 class TorchBackend(Backend):

@@ -11,7 +11,7 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from tubelet.errors import TubeletError
-from tubelet.models import inception
+from tubelet.models.paper import inception
 from tubelet.models.paper.settings import ALEXNET, BN_INCEPTION, PaperSettings
 
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)

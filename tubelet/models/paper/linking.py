@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tubelet.models.association import mutual_best
 from tubelet.models.boxes import iou, move, sides
+from tubelet.models.matching import mutual_best
 from tubelet.models.paper.dense import first_frames
 from tubelet.models.paper.heads import DUPLICATE_IOU, WEAKEST
 from tubelet.models.table import best_first, read_options, take

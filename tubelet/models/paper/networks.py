@@ -8,7 +8,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import load_file, save_file
 from torch import nn
 
-from tubelet.engine.schema import build
+from tubelet.bundles.schema import build
 from tubelet.errors import TubeletError
 from tubelet.models.paper.backbones import Backbone
 from tubelet.models.paper.heads import Heads, TubeletClassifier

@@ -9,6 +9,7 @@ from typing import get_args
 
 from torch import nn
 
+from tubelet.bundles.program import Axis, DType, PixelFormat, Program, Step, TensorSpec
 from tubelet.models.nms import MOST_BOXES, Nms
 from tubelet.models.paper import anchors, clip, dense, linking, rpn
 from tubelet.models.paper.networks import PaperNetworks
@@ -19,7 +20,6 @@ from tubelet.models.pipeline import Pipeline, Stage
 from tubelet.models.resize import Resize
 from tubelet.models.selection import Rank
 from tubelet.models.table import Options
-from tubelet.program import Axis, DType, PixelFormat, Program, Step, TensorSpec
 
 FORMATS = get_args(PixelFormat)
 HEAVY = ("base_trunk", "tpn_trunk", "base_tail", "tpn_tail", "pool", "hold", "classify")

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 
 from tubelet.models.boxes import Decode
-from tubelet.models.linear_tpn import LinearTpn
 from tubelet.models.paper.backbones import Backbone
+from tubelet.models.paper.linear_tpn import LinearTpn
 from tubelet.models.paper.settings import PaperSettings
 
 

@@ -6,9 +6,9 @@ import torch
 from torch import Tensor, nn
 
 from tubelet.models.boxes import centres, corners, iou, sides
-from tubelet.models.follower import HISTORY, VISIBLE
+from tubelet.models.fast.follower import HISTORY, VISIBLE
+from tubelet.models.fast.track_rnn import CandidateGru
 from tubelet.models.paper.backbones import Backbone
-from tubelet.models.track_rnn import CandidateGru
 
 UNITS = 128
 TRAINING_CANDIDATES, TEST_CANDIDATES = 512, 256

@@ -8,9 +8,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from tubelet.engine.bundle import Bundle
-from tubelet.engine.cache import checksum
-from tubelet.engine.manifest import MANIFEST
+from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.cache import checksum
+from tubelet.bundles.manifest import MANIFEST
 from tubelet.errors import TubeletError
 from tubelet.serving.batch.folder import Folder
 

@@ -4,6 +4,7 @@ import contextlib
 import tempfile
 from pathlib import Path
 
+from tubelet.api import track
 from tubelet.engine.engine import Engine
 from tubelet.errors import TubeletError
 from tubelet.media.outputs import Outputs
@@ -13,7 +14,6 @@ from tubelet.serving.batch.folder import cause
 from tubelet.serving.batch.job import Job, Outcome
 from tubelet.serving.batch.listing import Video
 from tubelet.serving.batch.receipts import deliver
-from tubelet.video import track
 
 
 def open_engine(job: Job, **more: int) -> Engine:

@@ -8,13 +8,13 @@ from typing import Any
 
 from fastapi import HTTPException
 
+from tubelet.api import Run, track
 from tubelet.errors import TubeletError
 from tubelet.media.reader import open_source
 from tubelet.media.writers import json_line
 from tubelet.serving.server.camera_hosts import CameraHosts
 from tubelet.serving.server.replies import explain, problem
 from tubelet.serving.server.service import RETRY, STOPPING, Service, Slot
-from tubelet.video import Run, track
 
 BACKLOG = 256  # results that a subscriber may fall behind by; then it loses the oldest
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 
+from tubelet.api import Run, track
 from tubelet.errors import TubeletError
 from tubelet.media.reader import open_source
 from tubelet.media.writers import json_line
@@ -15,7 +16,6 @@ from tubelet.serving.server.bodies import UPLOADS
 from tubelet.serving.server.options import Options
 from tubelet.serving.server.replies import JsonLines, explain, problem
 from tubelet.serving.server.service import STOPPING, Service, Slot, TheService
-from tubelet.video import Run, track
 
 BODY = {"required": True, "content": {"video/*": {"schema": {"type": "string", "format": "binary"}}}}
 

@@ -13,7 +13,7 @@ from tubelet.models.boxes import encode, iou
 from tubelet.models.paper.heads import DELTA_STD
 from tubelet.models.paper.track_rnn import around, remember
 from tubelet.training.paper import targets
-from tubelet.training.paper.feeder import Feeder
+from tubelet.training.paper.data_loader import DataLoader
 from tubelet.training.paper.targets import POSITIVE_IOU, nearest, sample, smooth_l1
 from tubelet.training.paper.video import Video
 
@@ -28,9 +28,9 @@ class Recipe(ABC):
     samples = 2
     span = 1  # frames over which an example's object must be labelled
 
-    def __init__(self, feeder: Feeder, videos: list[Video], batch: int) -> None:
+    def __init__(self, loader: DataLoader, videos: list[Video], batch: int) -> None:
         """batch: the boxes, tubelets or candidates of a step."""
-        self.feeder, self.networks = feeder, feeder.networks
+        self.loader, self.networks = loader, loader.networks
         self.each = max(batch // self.samples, 1)
         self.videos = [video for video in videos if len(targets.runs(video.sequence.truth, self.span))]
         if not self.videos:
@@ -62,9 +62,9 @@ class DetectorRecipe(Recipe):
 
     def _example(self, video: Video, frame: int, track: int, random: Generator) -> Losses:
         networks, truth = self.networks, video.truth(frame)
-        maps = self.feeder.maps(networks.base, video, [frame])
+        maps = self.loader.maps(networks.base, video, [frame])
         losses = self._rpn_losses(maps, truth.boxes, random) if networks.settings.rpn else {}
-        boxes = torch.cat([self.feeder.proposals(video, frame, maps[0]), truth.boxes])
+        boxes = torch.cat([self.loader.proposals(video, frame, maps[0]), truth.boxes])
         positive = nearest(boxes, truth.boxes)[0] > POSITIVE_IOU
         boxes = boxes[sample(positive, ~positive, self.each, FOREGROUND_SHARE, random)]
         logits, movements = networks.heads(networks.base.describe(maps, boxes[None])[0])
@@ -90,9 +90,9 @@ class DetectorRecipe(Recipe):
 class TpnRecipe(Recipe):
     """Kang et al., section 3.3."""
 
-    def __init__(self, feeder: Feeder, videos: list[Video], batch: int) -> None:
-        self.span = feeder.networks.settings.window
-        super().__init__(feeder, videos, batch)
+    def __init__(self, loader: DataLoader, videos: list[Video], batch: int) -> None:
+        self.span = loader.networks.settings.window
+        super().__init__(loader, videos, batch)
         self._locations = self.networks.settings.targets == "location"
         truths = [video.sequence.truth for video in self.videos]
         paths = np.concatenate([truth.boxes[targets.runs(truth, self.span)] for truth in truths])
@@ -108,7 +108,7 @@ class TpnRecipe(Recipe):
     def _example(self, video: Video, frame: int, track: int, random: Generator) -> Losses:
         tpn, frames = self.networks.tpn, range(frame, frame + self.span)
         paths, labelled = video.paths(frames)
-        anchors = torch.cat([self.feeder.anchors(video, frame), paths[:, 0]])
+        anchors = torch.cat([self.loader.anchors(video, frame), paths[:, 0]])
         overlap, partner = nearest(anchors, paths[:, 0])
         usable = (overlap > POSITIVE_IOU) & labelled.all(1)[partner]
         usable[-len(paths) :] = labelled.all(1)
@@ -117,7 +117,7 @@ class TpnRecipe(Recipe):
         anchors, paths = anchors[rows], paths[partner[rows]]
         wanted = encode(anchors[:, None], paths[:, 1:]) if self._locations else targets.true_movements(paths)
         normalised = (wanted - tpn.mean) / tpn.std  # Eq. 4
-        errors = tpn(self.feeder.maps(tpn.backbone, video, frames), anchors) - normalised
+        errors = tpn(self.loader.maps(tpn.backbone, video, frames), anchors) - normalised
         return {"movement": smooth_l1(errors) / len(anchors)}  # Eq. 5
 
 
@@ -131,15 +131,15 @@ class LstmRecipe(Recipe):
 
     def _example(self, video: Video, frame: int, track: int, random: Generator) -> Losses:
         length = self.networks.settings.length
-        if self.feeder.frozen:
+        if self.loader.frozen:
             frame -= frame % length  # the clips of a run over the whole video, so that few are kept
         frames = range(frame, min(frame + length, video.length))
-        anchors = self.feeder.anchors(video, frame)
+        anchors = self.loader.anchors(video, frame)
         if not len(anchors):
             anchors = functional.pad(video.extent, (2, 0))[None]
         positive = nearest(anchors, video.truth(frame).boxes)[0] > POSITIVE_IOU
         rows = sample(positive, ~positive, self.each, FOREGROUND_SHARE, random)
-        boxes, features = self.feeder.described(video, frames, anchors, rows)
+        boxes, features = self.loader.described(video, frames, anchors, rows)
         # cuDNN's LSTM may take FP16 for any autocast, in which gradients of weights this small vanish.
         with torch.autocast("cuda", enabled=False):
             logits, movements = self.networks.classifier(features)
@@ -156,9 +156,9 @@ class TrackRnnRecipe(Recipe):
 
     samples = 1
 
-    def __init__(self, feeder: Feeder, videos: list[Video], batch: int) -> None:
-        self.span = feeder.networks.settings.length + 1  # the first frame gives the state
-        super().__init__(feeder, videos, batch)
+    def __init__(self, loader: DataLoader, videos: list[Video], batch: int) -> None:
+        self.span = loader.networks.settings.length + 1  # the first frame gives the state
+        super().__init__(loader, videos, batch)
 
     def trained(self) -> list[nn.Module]:
         return [self.networks.track_rnn]
@@ -166,12 +166,12 @@ class TrackRnnRecipe(Recipe):
     def _example(self, video: Video, frame: int, track: int, random: Generator) -> Losses:
         network, frames = self.networks.track_rnn, range(frame, frame + self.span)
         path = video.paths(frames)[0][video.truth(frame).ids == track]
-        maps = self.feeder.maps(self.networks.base, video, frames)
+        maps = self.loader.maps(self.networks.base, video, frames)
         state, errors = network.start(maps[0], path[:, 0]), []
         for t in range(1, self.span):
             box = path[:, t]
             candidates = around(
-                box, torch.cat([self.feeder.proposals(video, frames[t], maps[t]), box]), self.each
+                box, torch.cat([self.loader.proposals(video, frames[t], maps[t]), box]), self.each
             )
             wanted = iou(box[:, None], candidates) * ~targets.occluded(box[0], video.truth(frames[t]).boxes)
             scores, states = network(maps[t], candidates, state)

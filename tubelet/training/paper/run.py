@@ -14,8 +14,8 @@ from tubelet.errors import TubeletError
 from tubelet.media.datasets import find_sequences
 from tubelet.models.paper.networks import save_paper
 from tubelet.training.loop import fit, leads, open_run
-from tubelet.training.paper.descent import Descent
-from tubelet.training.paper.feeder import Feeder
+from tubelet.training.paper.data_loader import DataLoader
+from tubelet.training.paper.optimiser import PaperOptimiser
 from tubelet.training.paper.stages import STAGES, Plan, first_networks
 from tubelet.training.paper.video import Video
 
@@ -32,13 +32,13 @@ def train_paper(folders: Sequence[Path], run: Path, plan: Plan) -> Path:
     with _process_group() as (device, rank, processes):
         videos = [Video(sequence, networks.settings, device) for sequence in sequences]
         cache = plan.cache or run / "cache"
-        feeder = Feeder(
+        loader = DataLoader(
             networks.to(device), plan.proposals, cache, frozen=bool(plan.cache) or plan.stage == "track-rnn"
         )
         schedule = replace(
             plan.schedule(), run=f"{plan.stage} in {processes} process(es), {networks.settings}"
         )
-        recipe = STAGES[plan.stage][0](feeder, videos, schedule.batch)
+        recipe = STAGES[plan.stage][0](loader, videos, schedule.batch)
         model = nn.ModuleList(recipe.trained())
         mixed = plan.precision == "bf16" or (
             plan.precision == "auto" and device.type == "cuda" and torch.cuda.is_bf16_supported(False)
@@ -58,7 +58,7 @@ def train_paper(folders: Sequence[Path], run: Path, plan: Plan) -> Path:
             draw,
             schedule,
             run,
-            optimiser=Descent(model, schedule),
+            optimiser=PaperOptimiser(model, schedule),
             capture=False,
             tensorboard=True,
         )

@@ -5,11 +5,11 @@ from pathlib import Path
 from typing import Any, Literal
 
 from tubelet.errors import TubeletError
-from tubelet.models.linear_tpn import LinearTpn
+from tubelet.models.paper.linear_tpn import LinearTpn
 from tubelet.models.paper.networks import PaperNetworks, load_paper
 from tubelet.models.paper.settings import ALEXNET, MOST_ANCHORS, PaperSettings
 from tubelet.models.paper.track_rnn import TRAINING_CANDIDATES
-from tubelet.training.paper.descent import StepSchedule
+from tubelet.training.paper.optimiser import StepSchedule
 from tubelet.training.paper.recipes import DetectorRecipe, LstmRecipe, Recipe, TpnRecipe, TrackRnnRecipe
 
 StageName = Literal["detector", "tpn", "lstm", "fast-rcnn", "track-rnn"]

@@ -10,12 +10,12 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional
 
+from tubelet.bundles.sizing import fitted_size
 from tubelet.errors import TubeletError
 from tubelet.media.images import images_among
 from tubelet.media.mot import Sequence
 from tubelet.media.reader import open_source
 from tubelet.models.paper.settings import PaperSettings
-from tubelet.sizing import fitted_size
 
 Item = TypeVar("Item")
 

@@ -1,0 +1,79 @@
+"""The detector's checkpoint on this machine: fetched once, checked, and used offline from then on."""
+
+import hashlib
+import os
+import shutil
+from pathlib import Path
+
+from filelock import FileLock
+
+from tubelet.bundles.download import download
+from tubelet.bundles.manifest import DETECTOR_WEIGHTS, Detector
+from tubelet.errors import TubeletError
+
+
+def cache_folder() -> Path:
+    if chosen := os.environ.get("TUBELET_CACHE"):
+        return Path(chosen).absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tubelet"
+
+
+def checksum(path: Path) -> str:
+    digest = hashlib.sha256()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()
+
+
+def fetch(detector: Detector) -> Path:
+    """The checkpoint as a real file. A missing or damaged one is downloaded; a sound one needs no network."""
+    folder = cache_folder() / "detectors" / detector.name.replace("/", "--") / detector.revision
+    path = folder / DETECTOR_WEIGHTS
+    try:
+        if _holds(path, detector.checksum):
+            return path
+        folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(folder / "lock"):
+            if not _holds(path, detector.checksum):  # another process may have fetched it meanwhile
+                _download_checked(detector, path)
+    except OSError as error:
+        raise _unusable(folder, error) from None
+    return path
+
+
+def place(graph: Path, digest: str, folder: Path) -> Path:
+    """A copy of `graph` in `folder`: runtimes read weights only from real files beside a graph."""
+    path = folder / f"{digest[:16]}.{graph.name}"
+    try:
+        if not _holds(path, digest):
+            with FileLock(folder / "lock"):
+                shutil.copyfile(graph, folder / "graph.partial").replace(path)
+    except OSError as error:
+        raise _unusable(folder, error) from None
+    return path
+
+
+def _download_checked(detector: Detector, path: Path) -> None:
+    partial = path.with_suffix(".partial")
+    try:
+        download(detector, partial)
+        if not _holds(partial, detector.checksum):
+            raise TubeletError(
+                f"{detector.name}: the download does not match its pinned checksum; "
+                "try again, and check any proxy or HF_ENDPOINT mirror"
+            )
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def _holds(path: Path, digest: str) -> bool:
+    return path.is_file() and checksum(path) == digest
+
+
+def _unusable(folder: Path, error: OSError) -> TubeletError:
+    return TubeletError(
+        f"{folder}: cannot be used as the detector's cache ({error.strerror}); "
+        "set TUBELET_CACHE to a writable folder with 200 MB free"
+    )

@@ -3,14 +3,8 @@
 import argparse
 from typing import Any
 
-from tubelet.cli.options import (
-    add_detector_options,
-    add_engine_options,
-    add_tracking_options,
-    detector_options,
-    engine_options,
-    tracking_options,
-)
+from tubelet.cli.detector_options import add_detector_options, detector_options
+from tubelet.cli.options import add_engine_options, add_tracking_options, engine_options, tracking_options
 from tubelet.cli.status import Status
 
 

@@ -5,11 +5,10 @@ import json
 from pathlib import Path
 from typing import Any
 
+from tubelet.cli.detector_options import add_detector_options, detector_options
 from tubelet.cli.options import (
-    add_detector_options,
     add_device_option,
     add_engine_options,
-    detector_options,
     engine_options,
     keyframe_interval,
     positive_int,

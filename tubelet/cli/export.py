@@ -4,7 +4,7 @@ import argparse
 from pathlib import Path
 from typing import Any, get_args
 
-from tubelet.cli.options import add_detector_options, detector_options
+from tubelet.cli.detector_options import add_detector_options, detector_options
 from tubelet.engine.backends.base import Precision
 
 

@@ -4,7 +4,8 @@ import argparse
 import functools
 from typing import Any
 
-from tubelet.cli.options import add_device_option, add_engine_options, add_video_options, box, engine_options
+from tubelet.cli.options import add_device_option, add_engine_options, box, engine_options
+from tubelet.cli.video_options import add_video_options
 
 
 def add_parser(subparsers: Any) -> None:

@@ -5,14 +5,8 @@ import os
 from pathlib import Path
 from typing import Any
 
-from tubelet.cli.options import (
-    add_detector_options,
-    add_device_option,
-    add_engine_options,
-    detector_options,
-    engine_options,
-    positive_int,
-)
+from tubelet.cli.detector_options import add_detector_options, detector_options
+from tubelet.cli.options import add_device_option, add_engine_options, engine_options, positive_int
 from tubelet.cli.status import Status
 from tubelet.errors import TubeletError
 from tubelet.serving.server.settings import MEGABYTE, Limits, Settings

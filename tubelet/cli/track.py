@@ -5,16 +5,15 @@ import functools
 from pathlib import Path
 from typing import Any
 
+from tubelet.cli.detector_options import add_detector_options, detector_options
 from tubelet.cli.options import (
-    add_detector_options,
     add_device_option,
     add_engine_options,
     add_tracking_options,
-    add_video_options,
-    detector_options,
     engine_options,
     tracking_options,
 )
+from tubelet.cli.video_options import add_video_options
 
 
 def add_parser(subparsers: Any) -> None:

@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from tubelet.cli import train_paper
-from tubelet.cli.options import add_detector_options, detector_options, positive_int
+from tubelet.cli.detector_options import add_detector_options, detector_options
+from tubelet.cli.options import positive_int
 from tubelet.errors import TubeletError
 
 

@@ -1,5 +1,6 @@
 """What goes into a stream and what comes out of it."""
 
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +9,36 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tubelet.errors import TubeletError
+
+
+class DecodedImage(ABC):
+    """A picture still in its decoder's planes. Networks scale from those, so most never become RGB."""
+
+    shape: tuple[int, int, int]  # of `rgb()`
+    nbytes: int  # that it holds
+    dtype = np.dtype(np.uint8)
+
+    @abstractmethod
+    def rgb(self) -> NDArray[np.uint8]:
+        """(H, W, 3), converted at the first call."""
+
+    @abstractmethod
+    def scaled(self, height: int, width: int, antialias: bool) -> Sequence[NDArray[np.uint8]]:
+        """The red, green and blue planes, each (height, width)."""
+
+
+def as_array(image: Any) -> Any:
+    return image.rgb() if isinstance(image, DecodedImage) else image
+
+
+class _ImageField:
+    """A dataclass field that converts a `DecodedImage` when it is read."""
+
+    def __get__(self, frame: Any, owner: type) -> Any:
+        return as_array(frame._image)
+
+    def __set__(self, frame: Any, image: Any) -> None:
+        vars(frame)["_image"] = image
 
 
 @dataclass(frozen=True)
@@ -40,7 +71,7 @@ class Frame:
     index: int  # counted from 0
     time: float  # seconds from the first frame
     keyframe: bool
-    image: Any  # as it was pushed; (H, W, 3) uint8 RGB from `tubelet.track`
+    image: Any  # as it was pushed; (H, W, 3) uint8 RGB from `tubelet.track`, converted when it is first read
     boxes: NDArray[np.float32]  # (N, 4) corners, pixels
     ids: NDArray[np.int64]  # (N,) from 1
     class_ids: NDArray[np.int64]  # (N,)
@@ -73,3 +104,6 @@ class Frame:
             f"Frame(index={self.index}, time={self.time:.3f}, keyframe={self.keyframe}, "
             f"boxes={self.boxes.shape}, ids={self.ids.tolist()})"
         )
+
+
+Frame.image = _ImageField()

@@ -47,7 +47,7 @@ class Camera(Source):
         weakref.finalize(self, feed.stop)
         if not feed.wait():
             raise TubeletError(f"{self.name}: connected, but no frame could be decoded; check the camera")
-        self.height, self.width = feed.queue[0][1].image.shape[:2]
+        self.height, self.width = feed.queue[0][1].pixels.shape[:2]
         self.frame_rate = feed.frame_rate
 
     def stop(self) -> None:

@@ -70,7 +70,7 @@ def read_ahead(source: Source, look: Callable[[Any], Any] | None = None) -> Gene
 
     def looked(decoded: Future[Picture | None], look: Callable[[Any], Any]) -> Picture | None:
         picture = decoded.result()
-        return picture and replace(picture, image=look(picture.image))
+        return picture and replace(picture, pixels=look(picture.image))
 
     def ask() -> Future[Picture | None]:
         decoded = decoder.submit(next, pictures, None)

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tubelet.errors import TubeletError
+from tubelet.frame import DecodedImage, as_array
 
 MAX_SIDE = 8192
 DEFAULT_FRAME_RATE = 30.0
@@ -21,12 +22,17 @@ class DamagedVideoError(TubeletError):
 
 @dataclass(frozen=True)
 class Picture:
-    image: NDArray[np.uint8]  # (H, W, 3) RGB, contiguous
+    pixels: NDArray[np.uint8] | DecodedImage  # what a stream is given
     time: float  # seconds from the first frame
     index: int  # from 0; counts the images of a folder that could not be read, too
     wall_time: float | None = None  # of a camera's frame: when it was decoded, in seconds since the epoch
     dropped: int = 0  # a camera's frames that were left out just before this one
     gap: float = 0.0  # seconds for which a camera sent nothing just before this one
+
+    @property
+    def image(self) -> NDArray[np.uint8]:
+        """(H, W, 3) RGB, contiguous."""
+        return as_array(self.pixels)
 
 
 class Source(ABC):

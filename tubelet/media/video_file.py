@@ -72,7 +72,7 @@ class VideoFile(_Video):
     def __init__(self, path: Path) -> None:
         self.name, self.files, self._path = str(path), [path], path
         with contextlib.closing(self.pictures()) as pictures:
-            self.height, self.width = next(pictures).image.shape[:2]
+            self.height, self.width = next(pictures).pixels.shape[:2]
 
     def pictures(self) -> Generator[Picture, None, None]:
         yield from self._decode(self._open())
@@ -105,7 +105,7 @@ class _PassingVideo(_Video):
         self.name, self.files = name, []
         self._rest = self._decode(container)
         self._first = [next(self._rest)]
-        self.height, self.width = self._first[0].image.shape[:2]
+        self.height, self.width = self._first[0].pixels.shape[:2]
 
     def pictures(self) -> Generator[Picture, None, None]:
         if not self._first:

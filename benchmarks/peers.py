@@ -13,7 +13,8 @@ from benchmarks.record import parser, record
 from tubelet.engine.inputs import stream_options
 from tubelet.evaluation.tracking import score_tracks
 from tubelet.media.mot import Rows, read_rows
-from tubelet.media.reader import open_source, read_ahead
+from tubelet.media.read_ahead import read_ahead
+from tubelet.media.reader import open_source
 
 PEERS = {"ByteTrack": ByteTrackTracker, "OC-SORT": OCSORTTracker, "BoT-SORT": BoTSORTTracker}
 # The scores tried for starting a track, by detection file.

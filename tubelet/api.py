@@ -20,7 +20,8 @@ from tubelet.engine.stream import Stream
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
 from tubelet.media.detections import DetectionFile
-from tubelet.media.reader import open_source, read_ahead
+from tubelet.media.read_ahead import read_ahead
+from tubelet.media.reader import open_source
 from tubelet.media.source import DamagedVideoError, Source
 
 PathLike = str | os.PathLike[str]

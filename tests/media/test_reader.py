@@ -7,7 +7,8 @@ from PIL import Image
 
 from tests.media.clips import distance, read, read_damaged, scene, write_video
 from tubelet.errors import TubeletError
-from tubelet.media.reader import READ_AHEAD, open_source, read_ahead
+from tubelet.media.read_ahead import READ_AHEAD, read_ahead
+from tubelet.media.reader import open_source
 from tubelet.media.source import DamagedVideoError, Picture, Source
 
 SEQINFO = "[Sequence]\nname=s\nimDir=img1\nframeRate=10\nseqLength=2\nimWidth=96\nimHeight=64\n"

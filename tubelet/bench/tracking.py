@@ -21,7 +21,8 @@ from tubelet.engine.inputs import Mode
 from tubelet.engine.stream import Stream
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
-from tubelet.media.reader import open_source, read_ahead
+from tubelet.media.read_ahead import read_ahead
+from tubelet.media.reader import open_source
 from tubelet.media.source import MAX_SIDE, Source
 
 WARM_UP = 3  # frames

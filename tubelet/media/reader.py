@@ -4,21 +4,14 @@ import glob
 import os
 import re
 import sys
-from collections import deque
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing
-from dataclasses import replace
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any
 
 from tubelet.errors import TubeletError
 from tubelet.media import images
 from tubelet.media.mot import read_info
-from tubelet.media.source import DEFAULT_FRAME_RATE, DEFAULT_TIMEOUT, Picture, Source
+from tubelet.media.source import DEFAULT_FRAME_RATE, DEFAULT_TIMEOUT, Source
 
-READ_AHEAD = 8  # a keyframe gap's worth, decoded while the detector runs
-READ_AHEAD_BYTES = 100_000_000
 STANDARD_INPUT = Path("/dev/stdin")
 
 
@@ -55,36 +48,6 @@ def open_source(
             raise TubeletError(f"fps: {opened.name} has times of its own; leave it out")
         opened.frame_rate = fps
     return opened
-
-
-def read_ahead(source: Source, look: Callable[[Any], Any] | None = None) -> Generator[Picture, None, None]:
-    """The source's pictures, decoded on a thread that stays a few frames ahead.
-
-    look: a second thread puts each image through it, unless the source is live. See `Stream.look`.
-    """
-    if source.live:  # it has a thread of its own, and must not get ahead
-        yield from source.pictures()
-        return
-    depth = min(READ_AHEAD, max(2, READ_AHEAD_BYTES // (3 * source.width * source.height)))
-    decoder, looker = (ThreadPoolExecutor(1, f"tubelet-{job}") for job in ("decode", "look"))
-
-    def looked(decoded: Future[Picture | None], look: Callable[[Any], Any]) -> Picture | None:
-        picture = decoded.result()
-        return picture and replace(picture, pixels=look(picture.image))
-
-    def ask() -> Future[Picture | None]:
-        decoded = decoder.submit(next, pictures, None)
-        return looker.submit(looked, decoded, look) if look else decoded
-
-    with closing(source.pictures()) as pictures:
-        try:
-            queue = deque(ask() for _ in range(depth))
-            while (picture := queue.popleft().result()) is not None:
-                queue.append(ask())
-                yield picture
-        finally:
-            decoder.shutdown(cancel_futures=True)
-            looker.shutdown(cancel_futures=True)
 
 
 def _open_passing(name: str, timeout: float, camera: bool) -> Source | None:

@@ -51,7 +51,7 @@ def track_with_detector(engine, path, name, every=1):
             if keyframe := picture.index % every == 0:
                 (answer,) = engine.backend.run("detect.rgb", [{**tensors, "image": picture.image}])
                 boxes, scores, classes = (
-                    answer[key][0, : answer["count"][0, 0]] for key in ("found_boxes", "scores", "classes")
+                    answer[key][0, : answer["count"][0, 0]] for key in ("det_boxes", "scores", "classes")
                 )
                 found = supervision.Detections(boxes * scale, confidence=scores, class_id=classes)
                 tracks = update(peer, found, picture.image)

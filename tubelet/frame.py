@@ -83,6 +83,8 @@ class Frame:
     wall_time: float | None = None  # of a camera's frame: seconds since the epoch
     dropped: int = 0  # a camera's frames that were left out just before this one
     gap: float = 0.0  # seconds for which a camera sent nothing just before this one
+    # (N,) where `detected`, the row's place among the detections that you gave for this frame; else -1
+    detection_indices: NDArray[np.int64] | None = None
 
     def to_supervision(self) -> Any:
         """The objects as `supervision.Detections`, with their ids as `tracker_id`."""

@@ -71,7 +71,7 @@ def test_a_detector_that_hangs_costs_bounded_memory(held, monkeypatch):
     held.scene.speed = 0.5
     stream = held.engine.stream(every=2, realtime=True)
     held.push(stream, range(20))
-    assert [each.index for each in stream._late.backlog] == [4, 8, 12, 16, 19]
+    assert [each.index for _, each in stream._late.backlog] == [4, 8, 12, 16, 19]
     held.answer()
     assert len(held.push(stream, range(20, 24))[-1]) == 3
 

@@ -29,7 +29,7 @@ def find(image):
     if len(rows):
         corners = [columns.min() - 4, rows.min() - 8, columns.max() + 4, rows.max() + 2]
         boxes[0, 0], scores[0, 0] = np.divide(corners, image.shape[1::-1] * 2), 0.999
-    return {"found_boxes": boxes, "scores": scores, "classes": np.zeros((1, 4), np.int64)}
+    return {"det_boxes": boxes, "det_scores": scores, "det_classes": np.zeros((1, 4), np.int64)}
 
 
 def install(assign=setattr):

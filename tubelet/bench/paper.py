@@ -18,10 +18,9 @@ from tubelet.bundles.program import Program, Step
 from tubelet.bundles.sessions import usable_cores
 from tubelet.engine.backends.base import Precision
 from tubelet.engine.backends.cpu import CpuBackend
-from tubelet.engine.inputs import DEFAULT_BUDGET, StreamOptions
 from tubelet.export.paper import write_paper
 from tubelet.models.paper import pipeline as paper
-from tubelet.models.paper.clip import OBJECT
+from tubelet.models.paper.clip import OBJECT, Options
 from tubelet.models.paper.networks import PaperNetworks, save_paper
 from tubelet.models.paper.settings import PaperSettings
 
@@ -100,7 +99,7 @@ class _Steps:
     def generate(self, images: list[np.ndarray], anchors: Tensor, watch: Stopwatch) -> Tensors:
         """anchors: (N, 4) corners from 0 to 1. Returns every tensor by name."""
         sizes: dict[int | str, int] = {"batch": 1, "rows": len(anchors)}
-        tensors: Tensors = StreamOptions(0.5, 0, DEFAULT_BUDGET, (), False).tensors()
+        tensors: Tensors = {"options": np.zeros((1, len(Options._fields)), np.float32)}
         for spec in self._state:
             tensors[spec.name] = np.zeros([int(sizes.get(size, size)) for size in spec.shape], spec.dtype)
         tensors["anchors"][..., :4] = anchors.numpy()

@@ -17,7 +17,7 @@ from tubelet.bench.scene import Scene
 from tubelet.bench.stopwatch import Stopwatch
 from tubelet.bench.timed import TimedBackend
 from tubelet.engine.engine import Engine
-from tubelet.engine.inputs import Mode
+from tubelet.engine.options import Mode
 from tubelet.engine.stream import Stream
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
@@ -137,7 +137,7 @@ def _play(
         readers = [stack.enter_context(closing(read_ahead(source, ahead))) for _ in streams]
         for pictures in itertools.islice(zip(*readers, strict=True), frames):
             given = [scene.detections(len(pushed)) if scene else None] * len(streams)
-            images, times = [each.image for each in pictures], [each.time for each in pictures]
+            images, times = [each.pixels for each in pictures], [each.time for each in pictures]
             pushed.append(time.perf_counter() - (looks.popleft() if ahead else 0))
             yield from finished(engine.push(streams, images, times=times, detections=given))
     for stream in streams:

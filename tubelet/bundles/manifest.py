@@ -6,11 +6,12 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any, Literal
 
+from tubelet.bundles.migration import from_format_1
 from tubelet.bundles.program import Axis, Program, TensorSpec
 from tubelet.bundles.schema import build
 from tubelet.errors import TubeletError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 WEIGHTS = "weights.safetensors"
 DETECTOR_WEIGHTS = "detector.safetensors"
@@ -42,7 +43,21 @@ class Detector:
     revision: str
     checksum: str  # SHA-256
     preprocessing: Preprocessing
-    min_score: float = 0.9  # the default score needed to start a track
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How the tracker takes a source of detections. Scores are on that source's own scale."""
+
+    start_score: float  # the default score needed to start a track
+    keep_score: float  # and to continue one
+    keyframe_rate: float  # calls a second, while objects move at an ordinary pace
+
+
+@dataclass(frozen=True)
+class Option:
+    name: str
+    default: float = 0.0  # where a host has no value for it
 
 
 @dataclass(frozen=True)
@@ -85,6 +100,12 @@ class Manifest:
     axes: dict[str, Axis]
     state: tuple[TensorSpec, ...]
     checksums: dict[str, str]  # the SHA-256 of every other file, by name
+    policy: Policy  # for the bundle's detector
+    given_policy: Policy  # for detections that the caller gives
+    options: tuple[Option, ...]  # the columns of the tensor "options"
+    groups: tuple[int, ...] = ()  # by class: those with one number may share a track. Empty if none do
+    reported: tuple[int, ...] = ()  # by class: the class that it is reported as. Empty if each is itself
+    context: int = 0  # entries of clip mode's window that stay after their frames are given out
     own_detector: OwnDetectorSpec | None = None
 
     def write(self, path: Path) -> None:
@@ -101,8 +122,8 @@ class Manifest:
                     f"{path}: format version {version} is newer than this Tubelet reads "
                     f"({FORMAT_VERSION}); upgrade: pull the clone and run `pip install .`"
                 )
-            _require(version == FORMAT_VERSION, f"there is no format version {version}")
-            manifest: Manifest = build(Manifest, entries)
+            _require(version >= 1, f"there is no format version {version}")
+            manifest: Manifest = build(Manifest, from_format_1(entries) if version == 1 else entries)
             _check_names(manifest)
             _check_wiring(manifest)
         except OSError as error:
@@ -141,11 +162,18 @@ def _check_names(manifest: Manifest) -> None:
         _require(re.fullmatch("[0-9a-f]{64}", checksum), f"{checksum[:70]!r} is not a SHA-256")
     _require(re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", detector.name), "the detector's name is not owner/model")
     _require(re.fullmatch("[0-9a-f]{40}", detector.revision), "the detector's revision is not a commit")
-    _require(0 <= detector.min_score <= 1, "the detector's min_score is not from 0 to 1")
     _require(not manifest.own_detector or OWN_DETECTOR in manifest.checksums, f"{OWN_DETECTOR} is not listed")
 
 
 def _check_wiring(manifest: Manifest) -> None:
+    for policy in (manifest.policy, manifest.given_policy):
+        _require(0 <= policy.keep_score <= policy.start_score <= 1, "a policy's scores are not from 0 to 1")
+        _require(policy.keyframe_rate > 0, "a policy's keyframe_rate is not over 0")
+    count = len(manifest.labels)
+    for table in (manifest.groups, manifest.reported):
+        fits = len(table) in (0, count) and all(0 <= entry < count for entry in table)
+        _require(fits, "groups or reported do not fit the labels")
+    _require(manifest.context >= 0, "context is negative")
     for name, axis in manifest.axes.items():
         _require(0 <= axis.least <= axis.usual <= axis.most, f"the sizes of axis {name!r} are out of order")
     for spec in [*manifest.state, *(spec for stage in manifest.stages.values() for spec in stage.inputs)]:

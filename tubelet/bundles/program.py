@@ -8,6 +8,8 @@ DType = Literal["uint8", "int64", "float32"]
 PixelFormat = Literal["rgb", "bgr", "grey", "nv12"]
 
 LONGEST_GAP = 100  # frames between keyframes while anything moves; clip mode keeps them all in memory
+MAX_AGE = 3.0  # seconds for which a lost object can be found again, by default
+MOST_POLYGONS, MOST_CORNERS = 32, 64  # of the regions to ignore
 
 
 @dataclass(frozen=True)

@@ -23,8 +23,23 @@ def add_tracking_options(parser: argparse.ArgumentParser) -> None:
         "--budget",
         metavar="SHARE",
         type=float,
-        default=1 / 8,
-        help="of the frames, for auto to detect on (default: 0.125)",
+        help="a cap on the share of frames that auto detects on",
+    )
+    group.add_argument(
+        "--effort", metavar="X", type=float, help="0.25 (faster) to 4 (more accurate); default: 1"
+    )
+    group.add_argument(
+        "--max-age", metavar="S", type=float, help="seconds for which a lost object keeps its id (default: 3)"
+    )
+    group.add_argument(
+        "--min-length", metavar="S", type=float, help="leave out objects detected for fewer seconds than this"
+    )
+    group.add_argument(
+        "--ignore",
+        metavar="X0,Y0,X1,Y1,X2,Y2...",
+        type=_polygon,
+        action="append",
+        help="drop detections whose centres lie in this polygon; may be repeated",
     )
     group.add_argument("--roi", metavar="X0,Y0,X1,Y1", type=box, help="look only at this part of the frame")
     group.add_argument(
@@ -34,7 +49,8 @@ def add_tracking_options(parser: argparse.ArgumentParser) -> None:
 
 
 def tracking_options(args: argparse.Namespace) -> dict[str, Any]:
-    return {name: getattr(args, name) for name in ("mode", "every", "budget", "roi", "classes", "min_score")}
+    names = "mode every budget effort max_age min_length ignore roi classes min_score"
+    return {name: getattr(args, name) for name in names.split()}
 
 
 def add_engine_options(parser: argparse.ArgumentParser) -> None:
@@ -59,6 +75,13 @@ def box(text: str) -> list[float]:
     except ValueError:
         raise argparse.ArgumentTypeError(f"{text!r} is not four numbers, such as 40,60,120,200") from None
     return [x0, y0, x1, y1]
+
+
+def _polygon(text: str) -> list[float]:
+    try:
+        return [float(number) for number in text.replace(",", " ").split()]
+    except ValueError:
+        raise argparse.ArgumentTypeError(f"{text!r} is not numbers, such as 0,0,200,0,200,90") from None
 
 
 def positive_int(text: str) -> int:

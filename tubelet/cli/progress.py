@@ -97,8 +97,6 @@ def _notes(run: Run, frames: int, *, whole: bool) -> Iterator[str]:
         yield f"{source.resized} frames of another size were scaled to {source.width}x{source.height}"
     if detections and not detections.length:
         yield "the detections file holds no boxes"
-    if detections and detections.ranked:
-        yield "the detections have scores outside 0 to 1, so they were rescaled by rank"
     if detections and whole and detections.length > frames:
         yield f"the detections go on for {detections.length} frames; are they from another video?"
 

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tubelet.bundles.schema import build
 from tubelet.detectors.canvas import Canvas
-from tubelet.detectors.detr import DETR_R50
+from tubelet.detectors.detr import DETR_POLICY, DETR_R50
 
 Floats = NDArray[np.float32]
 Outputs = Mapping[str, Floats]
@@ -46,7 +46,7 @@ def recognise(outputs: Outputs, size: Size, free: bool, metadata: Mapping[str, s
     if CONVERTED in metadata and {"logits", "pred_boxes"} <= outputs.keys():
         stored: Converted = build(Converted, json.loads(metadata[CONVERTED]))
         decode = _queries("pred_boxes", "logits", stored.softmax)
-        min_score = DETR_R50.min_score if stored.softmax else 0.5
+        min_score = DETR_POLICY.start_score if stored.softmax else 0.5
         return Layout(stored.canvas, decode, outputs["logits"].shape[2] - stored.softmax, min_score)
     if (
         {"dets", "labels"} <= outputs.keys()

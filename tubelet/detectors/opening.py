@@ -3,18 +3,40 @@
 import hashlib
 import os
 import re
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from filelock import FileLock
 
+from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.cache import cache_folder
 from tubelet.bundles.sessions import CPU, onnxruntime, usable_cores
 from tubelet.detectors.base import CallableDetector, DetectorChoice, OwnDetector
+from tubelet.detectors.names import Labels, read_labels
 from tubelet.detectors.onnx_file import OnnxDetector
 from tubelet.errors import TubeletError
 
 CONVERSION = 1  # raise it when converted models change, so that the cache's are made again
+
+
+def with_detector(
+    bundle: Bundle,
+    choice: DetectorChoice | None,
+    *,
+    labels: Labels | None = None,
+    size: int | None = None,
+    layout: str | None = None,
+    groups: Mapping[str, Sequence[str]] | None = None,
+) -> tuple[Bundle, Callable[[Any], Any] | None]:
+    """The bundle with the user's detector and classes, and the detector itself if it is a callable."""
+    manifest, names = bundle.manifest, None if labels is None else read_labels(labels)
+    if choice is None:
+        return replace(bundle, manifest=replace(manifest, labels=names or manifest.labels)), None
+    own = open_detector(choice, names, manifest.labels, size, None, None)
+    manifest = replace(manifest, labels=own.labels)
+    return replace(bundle, manifest=manifest), lambda image: own.find(image, image.shape[:2], 0.1)
 
 
 def open_detector(

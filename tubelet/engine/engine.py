@@ -1,29 +1,28 @@
 """An engine holds the weights, and any number of streams share it."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import replace
-from numbers import Integral
 from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
 from tubelet.bundles.bundle import Bundle
-from tubelet.bundles.manifest import OWN_DETECTOR
 from tubelet.bundles.program import PixelFormat
 from tubelet.detectors.base import DetectorChoice
-from tubelet.detectors.names import Labels, read_labels
+from tubelet.detectors.names import Labels
+from tubelet.detectors.opening import with_detector
 from tubelet.engine.backends.base import Backend, BackendName, Precision
 from tubelet.engine.backends.select import open_backend
-from tubelet.engine.detection_source import with_host_programs
-from tubelet.engine.inputs import DEFAULT_BUDGET, DetectorSetup, Mode, check_boxes, stream_options
+from tubelet.engine.clip import ClipStream
+from tubelet.engine.inputs import check_boxes
+from tubelet.engine.live import LiveStream
+from tubelet.engine.options import Mode, stream_options
 from tubelet.engine.realtime import RealtimeStream
-from tubelet.engine.slots import lone_slots
-from tubelet.engine.stream import ClipStream, LiveStream, Stream
+from tubelet.engine.stream import Stream
 from tubelet.engine.work import drive
 from tubelet.errors import TubeletError
-from tubelet.frame import Detections, Frame
+from tubelet.frame import Frame
 
 
 class Engine:
@@ -40,6 +39,8 @@ class Engine:
         detector: DetectorChoice | None = None,
         labels: Labels | None = None,
         detector_size: int | None = None,
+        layout: str | None = None,
+        groups: Mapping[str, Sequence[str]] | None = None,
     ) -> None:
         """
         Args:
@@ -48,92 +49,84 @@ class Engine:
             detector: an ONNX file, a Hugging Face name or folder, or a callable that takes an RGB array.
             labels: the class names of that detector, or of the detections that you give; a list or a file.
             detector_size: the longer side of the detector's input, in pixels.
+            layout: the family of an ONNX file that cannot tell its own.
+            groups: classes to track and report as one, by that one's name.
         """
-        opened = Bundle.open(bundle)
-        self.bundle = replace(opened, manifest=with_host_programs(opened.manifest))
+        self.bundle, self._function = with_detector(
+            Bundle.open(bundle), detector, labels=labels, size=detector_size, layout=layout, groups=groups
+        )
         self.backend = (
             backend
             if isinstance(backend, Backend)
             else open_backend(self.bundle, backend, precision, threads, device)
         )
-        self._setup = self._set_up(
-            detector, None if labels is None else read_labels(labels), detector_size, threads, device
-        )
-        self.labels = self._setup.labels or self.bundle.manifest.labels
+        self.labels = self.bundle.manifest.labels
         self._worker = ThreadPoolExecutor(1, "tubelet-detector")  # its thread starts on first use
-
-    def _set_up(
-        self,
-        choice: DetectorChoice | None,
-        labels: tuple[str, ...] | None,
-        size: int | None,
-        threads: int | None,
-        device: int,
-    ) -> DetectorSetup:
-        manifest, detector = self.bundle.manifest, None
-        if choice is None and manifest.own_detector:
-            choice = self.bundle.folder / OWN_DETECTOR
-            labels, size = labels or manifest.own_detector.names, size or manifest.own_detector.size
-        if (choice is not None or labels or size) and manifest.preset != "fast":
-            raise TubeletError(
-                f"the {manifest.preset} preset has its own detector and classes; use the fast one"
-            )
-        largest = 4096 if choice is not None else manifest.detector.preprocessing.long_side
-        if size is not None and not (isinstance(size, Integral) and 64 <= size <= largest):
-            raise TubeletError(
-                f"detector size {size!r}: choose a whole number of pixels from 64 to {largest}"
-            )
-        if choice is not None:
-            from tubelet.detectors.opening import open_detector
-
-            gpu = None if self.backend.name == "cpu" else device
-            detector = open_detector(choice, labels, manifest.labels, size, threads, gpu)
-            labels, size = detector.labels, None
-        lone = () if labels in (None, manifest.labels) else tuple(lone_slots(manifest, self.backend))
-        return DetectorSetup(detector, labels, lone, size)
 
     def stream(
         self,
         *,
         mode: Mode = "live",
         every: int | Literal["auto"] = "auto",
-        budget: float = DEFAULT_BUDGET,
+        budget: float | None = None,
+        effort: float | None = None,
         classes: Sequence[str] | None = None,
         min_score: float | None = None,
-        detector: bool = True,
+        max_age: float | None = None,
+        min_length: float | None = None,
         roi: ArrayLike | None = None,
+        ignore: Sequence[ArrayLike] | None = None,
+        detector: bool = True,
         realtime: bool = False,
+        images: bool = True,
     ) -> Stream:
         """The state of one video.
 
         Args:
             mode: "live" answers each frame at once; "clip" answers late, and is more accurate.
             every: run the detector on frames 0, N, 2N... "auto" decides as it goes.
-            budget: the share of frames that "auto" may give to the detector.
+            budget: the largest share of the frames that "auto" may give to the detector.
+            effort: scales the rates of keyframes and steps, 1 by default; more is slower and more accurate.
             classes: the labels to report; all by default.
             min_score: the detector score needed to start a track. Weaker detections still continue one.
-            detector: False if you give `push` the detections, so that none is loaded.
+            max_age: seconds for which a lost object can be found again under its id, 3 by default.
+            min_length: seconds for which an object must have been detected before it gets an id.
             roi: corners of the part of each frame to look at. Boxes stay in pixels of the whole frame.
+            ignore: polygons, in pixels. Detections whose centres lie in one are dropped.
+            detector: False if you give the detections, so that none is loaded.
             realtime: for a camera, in live mode. `push` never waits for the detector, whose result is
                 carried forward when it comes. So the results depend on timing.
+            images: False leaves `Frame.image` as None, so that clip mode need not hold the pictures.
         """
         manifest = self.bundle.manifest
         options = stream_options(
-            manifest, mode, every, budget, classes, min_score, detector, roi, self._setup
+            manifest,
+            mode,
+            every=every,
+            classes=classes,
+            detector=detector,
+            roi=roi,
+            ignore=ignore,
+            images=images,
+            budget=budget,
+            effort=effort,
+            min_score=min_score,
+            max_age=max_age,
+            min_length=min_length,
         )
         if realtime and mode == "clip":
             raise TubeletError("realtime: clip mode waits for the detector; choose live mode")
         if realtime and detector:
-            return RealtimeStream(manifest, self.backend, options, self._worker)
-        return (ClipStream if mode == "clip" else LiveStream)(manifest, self.backend, options)
+            return RealtimeStream(manifest, self.backend, options, self._function, self._worker)
+        return (ClipStream if mode == "clip" else LiveStream)(manifest, self.backend, options, self._function)
 
     def follow(self, boxes: ArrayLike) -> Stream:
         """A live stream that follows objects of any kind with no detector, under ids 1, 2, 3...
 
         boxes: (N, 4) corners, in pixels of the first frame that is pushed.
         """
-        options = stream_options(self.bundle.manifest, "live", "auto", DEFAULT_BUDGET, None, 0.5, False)
-        return LiveStream(self.bundle.manifest, self.backend, options.following(check_boxes(boxes)))
+        options = stream_options(self.bundle.manifest, detector=False).following(check_boxes(boxes))
+        return LiveStream(self.bundle.manifest, self.backend, options)
 
     def push(
         self,
@@ -142,7 +135,7 @@ class Engine:
         *,
         format: PixelFormat = "rgb",
         times: Sequence[float | None] | None = None,
-        detections: Sequence[Detections | None] | None = None,
+        detections: Sequence[Any] | None = None,
     ) -> list[list[Frame]]:
         """`Stream.push` for several streams at once, which a GPU runs as one batch."""
         nothing = [None] * len(streams)

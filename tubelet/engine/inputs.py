@@ -1,27 +1,22 @@
-"""Checks what callers give a stream, and puts it in the form that the graphs read."""
+"""Checks the frames, times and boxes that callers give a stream."""
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from numbers import Integral, Real
-from typing import Any, Literal, get_args
+from numbers import Real
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from tubelet.bundles.manifest import Manifest
-from tubelet.bundles.program import LONGEST_GAP, PixelFormat
+from tubelet.boxes import in_fractions
+from tubelet.bundles.program import PixelFormat
 from tubelet.bundles.sizing import frame_size
-from tubelet.detectors.base import Image, OwnDetector
 from tubelet.errors import TubeletError
-from tubelet.frame import Detections
+from tubelet.frame import Detections, as_array
 
-Mode = Literal["clip", "live"]
-
-DEFAULT_BUDGET = 1 / 8
 LARGEST_SIDE = 8192
 SMALLEST_REGION = 16
-NEVER = 1e30
+ROUNDING = 0.01  # by which a score may lie outside 0 to 1
 LAYOUTS = {
     "rgb": "(H, W, 3)",
     "bgr": "(H, W, 3)",
@@ -31,79 +26,6 @@ LAYOUTS = {
 
 
 FFMPEG_FORMATS = {"bgr": "bgr24", "grey": "gray", "nv12": "nv12"}
-
-
-@dataclass(frozen=True)
-class DetectorSetup:
-    """Where an engine's detections differ from its bundle's."""
-
-    detector: OwnDetector | None = None
-    labels: tuple[str, ...] | None = None
-    lone_slots: tuple[int, ...] = ()  # for labels other than the bundle's: see `slots`
-    size: int | None = None  # the longer side of the input of the bundle's detector
-
-
-@dataclass(frozen=True)
-class StreamOptions:
-    min_score: float
-    every: float  # 0 is "auto"
-    budget: float
-    wanted: tuple[bool, ...]  # for each class
-    detector: bool
-    anchors: Detections | None = None  # the boxes to follow
-    roi: tuple[int, ...] | None = None  # corners of the part of each frame that is tracked
-    setup: DetectorSetup = DetectorSetup()
-
-    def following(self, boxes: NDArray[np.float32]) -> "StreamOptions":
-        anchors = Detections(boxes, np.ones(len(boxes), np.float32), np.zeros(len(boxes), np.int64))
-        return replace(self, every=NEVER, anchors=anchors)
-
-    def tensors(self) -> dict[str, NDArray[np.float32]]:
-        options = [self.min_score, self.every, self.budget, self.anchors is not None]
-        return {"options": np.array([options], np.float32), "wanted": np.array([self.wanted], np.float32)}
-
-
-def stream_options(
-    manifest: Manifest,
-    mode: str,
-    every: int | str,
-    budget: float,
-    classes: Sequence[str] | None,
-    min_score: float | None,
-    detector: bool,
-    roi: ArrayLike | None = None,
-    setup: DetectorSetup | None = None,
-) -> StreamOptions:
-    setup = setup or DetectorSetup()
-    known = setup.labels or manifest.labels
-    if mode not in get_args(Mode):
-        raise TubeletError(f"mode {mode!r}: unknown; choose clip or live")
-    if f"{mode}.rgb" not in manifest.programs:
-        raise TubeletError(
-            f"the {manifest.preset} preset looks ahead, so it cannot run live; track in clip mode"
-        )
-    if detector and not setup.detector and "detect.rgb" not in manifest.programs:
-        raise TubeletError("the bundle has no detector of its own; give it detections")
-    if detector and not setup.detector and setup.lone_slots:
-        raise TubeletError("labels: they are not the default detector's; give a detector or detections too")
-    longest = min(LONGEST_GAP, manifest.axes["frames"].most - 1)
-    if every != "auto" and not (isinstance(every, Integral) and 1 <= int(every) <= longest):
-        raise TubeletError(f"every {every!r}: choose auto or a whole number from 1 to {longest}")
-    if not (isinstance(budget, Real) and 0.02 <= float(budget) <= 1):
-        raise TubeletError(f"budget {budget!r}: choose a share of the frames from 0.02 to 1")
-    min_score = (setup.detector or manifest.detector).min_score if min_score is None else min_score
-    if not (isinstance(min_score, Real) and 0 <= float(min_score) <= 1):
-        raise TubeletError(f"min_score {min_score!r}: choose a number from 0 to 1")
-    labels = [label.casefold() for label in known]
-    names = [classes] if isinstance(classes, str) else labels if classes is None else classes
-    names = [str(name).strip().casefold() for name in names]
-    for name in names or [""]:
-        if name not in labels:
-            raise TubeletError(f"class {name!r}: unknown; choose from {', '.join(known)}")
-    wanted = tuple(label in names for label in labels)
-    every = 0 if every == "auto" else int(every)
-    region = None if roi is None else tuple(round(side) for side in check_boxes(roi)[0].tolist())
-    return StreamOptions(min_score, every, budget, wanted, detector, None, region, setup)
 
 
 def check_image(image: Any, format: PixelFormat) -> tuple[int, int]:
@@ -138,6 +60,7 @@ def crop(
                 f"roi {','.join(map(str, roi))}: must cover {SMALLEST_REGION} pixels each way "
                 f"of the frame, which is {width}x{height}"
             )
+        image = as_array(image)
         if format == "nv12":
             image, format = as_rgb(image, format), "rgb"
         image = image[y0:y1, x0:x1]
@@ -145,13 +68,13 @@ def crop(
 
 
 def host_array(image: Any, use: str) -> NDArray[np.uint8]:
-    if not isinstance(image, np.ndarray):
+    if not isinstance(image := as_array(image), np.ndarray):
         raise TubeletError(f"the frame is {type(image).__name__}, but {use} needs a NumPy array; convert it")
     return image
 
 
-def as_rgb(image: Any, format: PixelFormat) -> Image:
-    image = host_array(image, "a detector, size or region of your own")
+def as_rgb(image: Any, format: PixelFormat) -> NDArray[np.uint8]:
+    image = host_array(image, "a callable detector, or a region of an NV12 frame,")
     if format == "rgb":
         return image
     import av
@@ -195,7 +118,16 @@ def check_inside(boxes: NDArray[np.float32], width: float, height: float) -> Non
             raise TubeletError(f"{name}: is under a pixel in size; give pixels, not fractions of the frame")
 
 
-def check_detections(given: Detections, classes: int) -> Detections:
+def check_detections(given: Any, labels: Sequence[str]) -> Detections:
+    """given: `Detections` or `supervision.Detections`, from a caller or a callable."""
+    if hasattr(given, "xyxy") and hasattr(given, "confidence"):
+        given = Detections.from_supervision(given, labels)
+    if not all(hasattr(given, name) for name in ("boxes", "scores", "class_ids")):
+        kind = f"{type(given).__module__}.{type(given).__name__}".removeprefix("builtins.")
+        raise TubeletError(
+            f"detections: got {kind}; give tubelet.Detections(boxes, scores, class_ids) "
+            "or supervision.Detections"
+        )
     boxes, scores = (np.asarray(values).astype(np.float32) for values in (given.boxes, given.scores))
     ids = np.asarray(given.class_ids)
     count = scores.size
@@ -207,8 +139,10 @@ def check_detections(given: Detections, classes: int) -> Detections:
         raise TubeletError(
             f"detections need shapes (N, 4), (N,) and (N,), not {boxes.shape}, {scores.shape} and {ids.shape}"
         )
-    if not np.isfinite(boxes).all() or not ((scores >= 0) & (scores <= 1)).all():
-        raise TubeletError("detections need finite boxes, and scores from 0 to 1")
-    if not np.isin(ids, np.arange(classes)).all():
-        raise TubeletError(f"detections need class_ids from 0 to {classes - 1}, as in engine.labels")
-    return Detections(boxes.reshape(count, 4), scores, ids.astype(np.int64))
+    if not np.isfinite(boxes).all() or not ((scores >= -ROUNDING) & (scores <= 1 + ROUNDING)).all():
+        raise TubeletError("detections need finite boxes, and scores from 0 to 1; divide per cent by 100")
+    if ids.dtype.kind not in "iuf" or not ((ids >= 0) & (ids < len(labels)) & (ids % 1 == 0)).all():
+        raise TubeletError(f"detections need class_ids from 0 to {len(labels) - 1}, as in engine.labels")
+    if in_fractions(boxes.reshape(count, 4)):
+        raise TubeletError("detections: every box is within the first pixel; give pixels, not fractions")
+    return Detections(boxes.reshape(count, 4), scores.clip(0, 1), ids.astype(np.int64))

@@ -23,6 +23,7 @@ class Look:
 
     image: Any
     terms: tuple[object, ...]  # what the work holds for: the back end, mode, format and region
+    pixels: Any  # the trunk's input, where it is scaled from a decoder's planes
     tensors: Tensors | None  # None where the back end does nothing ahead
 
 
@@ -38,14 +39,18 @@ class Pushed:
     scale: NDArray[np.float32]
     detections: Detections | None
     lent: bool = True  # the caller may reuse the image's buffer after the push
+    offered: bool = True  # False where the caller has no detections for this frame, but will for a later one
+    look: Look | None = None
     keyframe: bool = False
+    order: NDArray[np.int64] | None = None  # of the detections in the tensors: their places in the caller's
 
     def kept(self) -> "Pushed":
         """For use after the push."""
         if not (self.lent and isinstance(self.image, np.ndarray) and self.image.flags.writeable):
-            return replace(self)
+            return replace(self, look=None)
         image = self.image.copy()
-        return replace(self, image=image, view=image if self.view is self.image else self.view.copy())
+        view = image if self.view is self.image else self.view.copy()
+        return replace(self, image=image, view=view, look=None)
 
 
 def drive(backend: Backend, works: Sequence[Work | Calls]) -> list[list[Frame]]:
@@ -69,11 +74,11 @@ def drive(backend: Backend, works: Sequence[Work | Calls]) -> list[list[Frame]]:
     return finished
 
 
-def bucket(count: int, backend: Backend) -> int:
+def padded_rows(count: int, backend: Backend) -> int:
     """The rows that a table of `count` takes."""
     return -(-max(count, 1) // backend.row_step) * backend.row_step
 
 
-def cut(tensors: Tensors, names: Sequence[str], rows: int) -> None:
+def trim(tensors: Tensors, names: Sequence[str], rows: int) -> None:
     for name in names:
         tensors[name] = tensors[name][:, :rows]

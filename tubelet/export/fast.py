@@ -7,7 +7,7 @@ from pathlib import Path
 from tubelet.bundles.bundle import SHIPPED, Bundle
 from tubelet.bundles.cache import fetch
 from tubelet.bundles.manifest import WEIGHTS
-from tubelet.detectors.detr import DETR_R50
+from tubelet.detectors.detr import DETR_POLICY, DETR_R50
 from tubelet.errors import TubeletError
 from tubelet.export.output import replacing
 from tubelet.export.writer import write_bundle
@@ -27,6 +27,7 @@ def export_fast(weights: Path, folder: Path, *, reuse: bool = True) -> Bundle:
         labels=LABELS,
         weights=weights,
         detector=DETR_R50,
+        policy=DETR_POLICY,
         donor=_shipped() if reuse else None,
     )
 

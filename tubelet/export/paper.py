@@ -13,7 +13,7 @@ from torch import Tensor
 
 from tubelet.bundles import cache
 from tubelet.bundles.bundle import Bundle
-from tubelet.bundles.manifest import Detector, Preprocessing
+from tubelet.bundles.manifest import Detector, Policy, Preprocessing
 from tubelet.errors import TubeletError
 from tubelet.export.half import to_half
 from tubelet.export.uint8 import to_uint8
@@ -24,7 +24,7 @@ from tubelet.models.paper.networks import PaperNetworks, load_paper
 from tubelet.models.paper.pipeline import pipeline
 from tubelet.models.pipeline import Pipeline
 
-MIN_SCORE = 0.5
+POLICY = Policy(start_score=0.5, keep_score=0.2, keyframe_rate=1.0)  # only the first is read
 CALIBRATION_FRAMES, CALIBRATION_GAP, CALIBRATION_BOXES = 8, 20, 16
 
 
@@ -61,7 +61,7 @@ def write_paper(
 
     # The RPN is among the bundle's own weights, so nothing is ever fetched by this name.
     pixels = Preprocessing(settings.short_side, settings.long_side, networks.base.mean, networks.base.std)
-    detector = Detector("bundle/rpn", "0" * 40, cache.checksum(weights), pixels, MIN_SCORE)
+    detector = Detector("bundle/rpn", "0" * 40, cache.checksum(weights), pixels)
     return write_bundle(
         stages,
         folder,
@@ -70,6 +70,7 @@ def write_paper(
         labels=settings.labels,
         weights=weights,
         detector=detector,
+        policy=POLICY,
         variants=variants,
     )
 

@@ -19,6 +19,7 @@ from tubelet.bundles.manifest import (
     GraphPrecision,
     Kernel,
     Manifest,
+    Policy,
     StageSpec,
 )
 from tubelet.export.fingerprint import fingerprint
@@ -43,6 +44,9 @@ def write_bundle(
     labels: tuple[str, ...],
     weights: Path,
     detector: Detector,
+    policy: Policy,
+    given_policy: Policy | None = None,
+    groups: tuple[int, ...] = (),
     donor: Bundle | None = None,
     variants: Callable[[str, onnx.ModelProto], Variants] | None = None,
 ) -> Bundle:
@@ -83,6 +87,11 @@ def write_bundle(
         pipeline.axes,
         pipeline.state,
         checksums,
+        policy,
+        given_policy or policy,
+        pipeline.options,
+        groups,
+        context=pipeline.context,
     )
     manifest.write(folder / MANIFEST)
     return Bundle.open(folder)

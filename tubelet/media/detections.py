@@ -5,11 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
+from tubelet.boxes import in_fractions
 from tubelet.errors import TubeletError
 from tubelet.frame import Detections
 from tubelet.media.results import read_results
+
+PER_CENT = 1.5  # a median score above this is out of 100
+NO_SCORE = -1  # as MOTChallenge files have it
 
 
 class DetectionFile:
@@ -23,26 +26,27 @@ class DetectionFile:
                     f"{path}: unknown class {label!r}; the classes are {', '.join(labels)}; "
                     "--labels FILE gives others"
                 )
+        if in_fractions(rows.boxes):
+            raise TubeletError(f"{path}: every box is within the first pixel; give pixels, not fractions")
         self.path = path
         self.length = int(rows.frames.max(initial=-1)) + 1
-        self.ranked = bool(((rows.scores < 0) | (rows.scores > 1)).any())
-        self._rows = replace(rows, scores=_by_rank(rows.scores)) if self.ranked else rows
+        # The median, so that no one score decides how the others are read.
+        median = float(np.median(rows.scores)) if len(rows) else 0.0
+        self.per_cent = median > PER_CENT
+        scores = (
+            np.ones_like(rows.scores) if median == NO_SCORE else rows.scores / (100 if self.per_cent else 1)
+        )
+        self._rows = replace(rows, scores=scores.clip(0, 1))
+        self._frames = np.unique(rows.frames)
+        gaps = np.diff(self._frames)
+        self._stride = int(np.median(gaps)) if len(gaps) else 1
 
-    @property
-    def min_score(self) -> float | None:
-        """The score to start a track from, or None if the engine's own suits this file.
-
-        That one is made for scores that crowd near 1, as DETR's do. Most other detectors rarely reach it.
-        """
-        return 0.5 if len(self._rows) and np.quantile(self._rows.scores, 0.95) < 0.98 else None
+    def offers(self, frame: int) -> bool:
+        """False on the frames that a detector which ran only now and then has passed over."""
+        after = int(np.searchsorted(self._frames, frame))
+        return after == len(self._frames) or not 0 < self._frames[after] - frame < self._stride
 
     def on_frame(self, frame: int) -> Detections:
         rows = self._rows.on_frame(frame)
         class_ids = np.array([self._class_ids[label.casefold()] for label in rows.labels.tolist()], np.int64)
         return Detections(rows.boxes, rows.scores, class_ids)
-
-
-def _by_rank(scores: NDArray[np.float32]) -> NDArray[np.float32]:
-    """Scores on an unknown scale, put between 0 and 1 in the same order, with the median at 0.9."""
-    rank = np.searchsorted(np.sort(scores), scores, side="right") / len(scores)
-    return (rank**0.15).astype(np.float32)

@@ -1,5 +1,6 @@
 """Decodes a source on a thread of its own, a few frames ahead of its reader."""
 
+import itertools
 from collections import deque
 from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,24 +10,28 @@ from typing import Any
 
 from tubelet.media.source import Picture, Source
 
-READ_AHEAD = 8  # a keyframe gap's worth, decoded while the detector runs
+READ_AHEAD = 16  # a keyframe gap's worth, decoded while the detector runs
 READ_AHEAD_BYTES = 100_000_000
 
 
-def read_ahead(source: Source, look: Callable[[Any], Any] | None = None) -> Generator[Picture, None, None]:
+def read_ahead(
+    source: Source, look: Callable[[Any, int], Any] | None = None
+) -> Generator[Picture, None, None]:
     """The source's pictures, decoded on a thread that stays a few frames ahead.
 
-    look: a second thread puts each image through it, unless the source is live. See `Stream.look`.
+    look: a second thread puts each picture's pixels and number through it, unless the source is live.
+    See `Stream.anticipate`.
     """
     if source.live:  # it has a thread of its own, and must not get ahead
         yield from source.pictures()
         return
-    depth = min(READ_AHEAD, max(2, READ_AHEAD_BYTES // (3 * source.width * source.height)))
+    depth = min(READ_AHEAD, max(2, READ_AHEAD_BYTES // (2 * source.width * source.height)))
+    numbers = itertools.count()
     decoder, looker = (ThreadPoolExecutor(1, f"tubelet-{job}") for job in ("decode", "look"))
 
-    def looked(decoded: Future[Picture | None], look: Callable[[Any], Any]) -> Picture | None:
+    def looked(decoded: Future[Picture | None], look: Callable[[Any, int], Any]) -> Picture | None:
         picture = decoded.result()
-        return picture and replace(picture, pixels=look(picture.image))
+        return picture and replace(picture, pixels=look(picture.pixels, next(numbers)))
 
     def ask() -> Future[Picture | None]:
         decoded = decoder.submit(next, pictures, None)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
+from tubelet.bundles.manifest import Option
 from tubelet.bundles.program import Axis, Program, TensorSpec
 
 
@@ -26,3 +27,5 @@ class Pipeline:
     programs: dict[str, Program]
     axes: dict[str, Axis]
     state: tuple[TensorSpec, ...]  # what a stream carries from frame to frame; zeros at first
+    options: tuple[Option, ...] = ()
+    context: int = 0

@@ -55,7 +55,7 @@ class Screen(nn.Module):
 
 
 class Rank(nn.Module):
-    """Puts the best detections first, and counts those that have a score."""
+    """Puts the best detections first, and counts those that have a score. Last come their former places."""
 
     def forward(self, boxes: Tensor, scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
         order = best_first((scores * 4096).ceil())
@@ -64,4 +64,5 @@ class Rank(nn.Module):
             take(scores, order),
             take(classes, order),
             (scores > 0).sum(1, keepdim=True),
+            order,
         )

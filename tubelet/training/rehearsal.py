@@ -11,7 +11,7 @@ from tqdm import tqdm
 
 from tubelet.engine.backends.torch import TorchBackend
 from tubelet.engine.engine import Engine
-from tubelet.engine.inputs import Mode
+from tubelet.engine.options import Mode
 from tubelet.engine.stream import Stream
 from tubelet.media.detections import DetectionFile
 from tubelet.models.boxes import iou
@@ -138,7 +138,7 @@ def _cast(engine: Engine, reel: Reel, random: np.random.Generator) -> list[_Play
     files, plays = [DetectionFile(path, engine.labels) for path in reel.detections], []
     for mode, every, stride in PLAYS:
         file = files[random.integers(len(files))]
-        min_score = file.min_score or float(random.choice(MIN_SCORES))
+        min_score = float(random.choice(MIN_SCORES))
         plays.append(
             _Play(engine.stream(mode=mode, every=every, min_score=min_score, detector=False), stride, file)
         )

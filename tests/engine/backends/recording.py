@@ -8,8 +8,10 @@ import numpy as np
 from tests.engine.backends.toy import frame
 from tubelet.engine.backends.base import Backend
 from tubelet.engine.backends.batch import download
-from tubelet.engine.inputs import stream_options
-from tubelet.engine.stream import ClipStream, LiveStream, drive
+from tubelet.engine.clip import ClipStream
+from tubelet.engine.live import LiveStream
+from tubelet.engine.options import stream_options
+from tubelet.engine.work import drive
 from tubelet.frame import Detections
 from tubelet.kernels.arrays import DeviceArray
 
@@ -36,7 +38,7 @@ def record(manifest, reference):
     boxes = np.array([[10, 10, 50, 70], [12, 10, 50, 70], [80, 30, 140, 90], [100, 95, 120, 115]], np.float32)
     scores, classes = np.array([0.99, 0.97, 0.98, 0.96], np.float32), np.array([0, 0, 2, 0])
     for kind in (LiveStream, ClipStream):
-        options = stream_options(manifest, kind.mode, 2, 0.125, None, None, False)
+        options = stream_options(manifest, kind.mode, every=2, detector=False)
         streams = [kind(manifest, recorder, options) for _ in range(2)]
         for t in range(5):
             works = []

@@ -19,9 +19,10 @@ class Backend(ABC):
     def load(self, program: str) -> None:
         """Fetch and load what `program` needs, so that a failure comes before any long work."""
 
-    def look(self, program: str, image: Any) -> dict[str, Any] | None:
+    def look(self, program: str, frame: Mapping[str, Any]) -> dict[str, Any] | None:
         """Do the part of `program` that needs only the frame, if doing that ahead on another thread pays.
 
+        frame: its "image", or its "pixels".
         A request for that program and frame may then hold what is returned, as "look".
         """
         return None

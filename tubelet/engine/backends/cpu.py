@@ -70,8 +70,8 @@ class CpuBackend(Backend):
                     )
             self._plans[program] = plan(manifest, program)
 
-    def look(self, program: str, image: Any) -> Tensors | None:
-        return self._early(self._plan(program), image) if self.threads > 1 else None
+    def look(self, program: str, frame: Mapping[str, Any]) -> Tensors | None:
+        return self._early(self._plan(program), frame) if self.threads > 1 else None
 
     def run(self, program: str, requests: Sequence[Mapping[str, Any]]) -> list[Tensors]:
         """Requests are not batched, which would take more memory and no less time."""
@@ -84,13 +84,15 @@ class CpuBackend(Backend):
             self.load(program)
         return self._plans[program]
 
-    def _early(self, wiring: Plan, image: Any) -> Tensors:
-        return run_steps(wiring.early, self._stages, {"image": np.asarray(image)[None]})
+    def _early(self, wiring: Plan, tensors: Mapping[str, Any]) -> Tensors:
+        if "image" in tensors:
+            tensors = {**tensors, "image": np.asarray(tensors["image"])[None]}
+        return run_steps(wiring.early, self._stages, tensors)
 
     def _answer(self, wiring: Plan, threads: int, request: Mapping[str, Any]) -> Tensors:
         tensors = {name: request[name] for name in wiring.inputs}
-        if "image" in tensors:
-            tensors |= request.get("look") or self._early(wiring, tensors["image"])
+        if wiring.early:
+            tensors |= request.get("look") or self._early(wiring, tensors)
         for stretch in wiring.late:
             rows = tensors[stretch.by_row[0]].shape[1] if stretch.by_row else 0
             if (count := min(threads, rows // FEWEST_ROWS)) > 1:

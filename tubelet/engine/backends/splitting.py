@@ -6,6 +6,8 @@ from itertools import groupby
 from tubelet.bundles.manifest import Manifest
 from tubelet.bundles.program import Program, Step
 
+FRAME = (("image",), ("pixels",))  # the inputs of steps that need nothing but the frame
+
 
 @dataclass(frozen=True)
 class Stretch:
@@ -28,7 +30,7 @@ class Plan:
 def plan(manifest: Manifest, name: str) -> Plan:
     program = manifest.programs[name]
     steps, answers = program.steps, program.outputs + program.results
-    done = sum(Program(steps[: i + 1], ()).inputs == ("image",) for i in range(len(steps)))
+    done = sum(Program(steps[: i + 1], ()).inputs in FRAME for i in range(len(steps)))
     early, late = steps[:done], []
     for rowwise, group in groupby(steps[done:], lambda step: manifest.stages[step.stage].rowwise):
         own = tuple(group)

@@ -82,7 +82,7 @@ class Compare(nn.Module):
         sighting: Tensor,
         votes: Tensor,
         backward: Tensor,
-        found_templates: Tensor,
+        det_templates: Tensor,
         scores: Tensor,
         classes: Tensor,
         options: Tensor,
@@ -106,7 +106,7 @@ class Compare(nn.Module):
         candidates, strong = traced[:, :, :, -1, :4], scores >= read_options(options).min_score
         weights = (trail.forward[:, :, None] * traced[..., 4]).sqrt()
         along = (loose_iou(path[:, :, None], traced[..., :4], 1.3) * weights).sum(-1)
-        (looks,) = self.recognise(take(found_templates[:, :, 0], shortlist), templates, memory)
+        (looks,) = self.recognise(take(det_templates[:, :, 0], shortlist), templates, memory)
         seconds, off = track.unseen_seconds[..., None], encode(reckoned, candidates).abs()
         crowded, zero = crowding(found, strong), torch.zeros_like(near)
         clues = Clues(

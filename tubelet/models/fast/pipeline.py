@@ -34,9 +34,9 @@ __all__ = ["FastSettings", "Networks", "load_networks", "pipeline"]
 
 FORMATS = get_args(PixelFormat)
 TABLE = ("life", *FOLLOWER, "ids", "sighting", "votes")
-FOUND = tuple(f"found_{name}" for name in FOLLOWER)  # the followers started on a keyframe's detections
+FOUND = tuple(f"det_{name}" for name in FOLLOWER)  # the followers started on a keyframe's detections
 TRACED = tuple(f"traced_{name}" for name in FOLLOWER)  # the same, on their way back
-DETECTIONS = ("found_boxes", "scores", "classes")
+DETECTIONS = ("det_boxes", "scores", "classes")
 ROWWISE = {step.stage for step in (*seed_steps(), *advance_steps())}  # followers know nothing of each other
 AXES = {
     "batch": Axis(1, 1, 16),
@@ -109,19 +109,17 @@ def _programs() -> dict[str, Program]:
         _step("tick", "boxes status life change stir pace elapsed options", "life pace trail keyframe"),
     )
     report = _step("report_live", "boxes status life votes options wanted", "objects")
-    screen = _step("screen", f"{detections} options wanted", "found_boxes scores groups")
-    rank = _step("rank", detections, f"{detections} count")
-    select = (screen, _step("nms", "found_boxes scores groups", "scores"), rank)
-    trace = _step("trace", "found_boxes found_status", "backward")
+    screen = _step("screen", f"{detections} options wanted", "det_boxes scores groups")
+    rank = _step("rank", detections, f"{detections} count det_indices")
+    select = (screen, _step("nms", "det_boxes scores groups", "scores"), rank)
+    trace = _step("trace", "det_boxes det_status", "backward")
 
     def match(window: str) -> tuple[Step, Step]:
         tracks = f"{window} templates memory life sighting votes"
-        found = "backward found_templates scores classes options"
+        found = "backward det_templates scores classes options"
         return (
             _step("compare", f"{tracks} {found}", "shortlist clues crowding"),
-            _step(
-                "match", "shortlist clues boxes status life found_boxes", "partner corrected taken pending"
-            ),
+            _step("match", "shortlist clues boxes status life det_boxes", "partner corrected taken pending"),
         )
 
     update = (
@@ -137,16 +135,16 @@ def _programs() -> dict[str, Program]:
         _step(
             "start",
             f"{detections} taken last_id options",
-            "found_ids found_life found_sighting found_votes last_id",
+            "det_ids det_life det_sighting det_votes last_id",
         ),
     )
 
     def merge(mode: str, columns: tuple[str, ...]) -> Step:
-        pairs = [name for column in columns for name in (column, f"found_{column}")]
+        pairs = [name for column in columns for name in (column, f"det_{column}")]
         return Step(f"merge_{mode}", ("pending", *pairs), ("count", *columns))
 
     fuse = _step(
-        "fuse", "window backward life sighting partner corrected scores", "window found_window pending ready"
+        "fuse", "window backward life sighting partner corrected scores", "window det_window pending ready"
     )
     carried, table = (*FOLLOWER, "life", "features", "thumbnail", "pace"), (*TABLE, "last_id")
     programs = {}
@@ -219,7 +217,7 @@ def _tensors(s: FastSettings) -> dict[str, TensorSpec]:
     }
     shapes: dict[str, tuple[int | str, ...]] = {
         **{name: ("rows", *shape) for name, shape in row.items()},
-        **{f"found_{name}": ("found", *shape) for name, shape in column.items()},
+        **{f"det_{name}": ("found", *shape) for name, shape in column.items()},
         **dict.fromkeys(("scores", "classes", "groups", "taken", "crowding"), ("found",)),
         **dict.fromkeys(("last_id", "change", "elapsed"), (1,)),
         "backward": ("found", "frames", 5),
@@ -246,7 +244,7 @@ def _tensors(s: FastSettings) -> dict[str, TensorSpec]:
     }
     whole = {
         "ids",
-        "found_ids",
+        "det_ids",
         "last_id",
         "level",
         "wide_level",

@@ -1,11 +1,25 @@
 """The stages that hold a clip's feature maps until its last frame, and hand them out again in order."""
 
+from typing import NamedTuple
+
 import torch
 from torch import Tensor, nn
 
-from tubelet.models.table import read_options, take
+from tubelet.models.table import take
 
 OBJECT = 7  # the columns of a host's `objects`: box, score, class, shown
+
+
+class Options(NamedTuple):
+    """The columns of `options`, each (B, 1)."""
+
+    min_score: Tensor
+    every: Tensor  # frames from one keyframe to the next; 0 for the length of a tubelet
+    budget: Tensor  # not read: every clip has one keyframe
+
+
+def read_options(options: Tensor) -> Options:
+    return Options(*options.split(1, -1))
 
 
 class Clock(nn.Module):

@@ -6,9 +6,10 @@ from torch.nn import functional
 
 from tubelet.models.boxes import iou, move, sides
 from tubelet.models.matching import mutual_best
+from tubelet.models.paper.clip import read_options
 from tubelet.models.paper.dense import first_frames
 from tubelet.models.paper.heads import DUPLICATE_IOU, WEAKEST
-from tubelet.models.table import best_first, read_options, take
+from tubelet.models.table import best_first, take
 
 CONTINUING = 0.2  # the mean score that a tubelet needs to continue a track
 LINK_IOU = 0.3  # on the frame that two clips share

@@ -9,6 +9,7 @@ from typing import get_args
 
 from torch import nn
 
+from tubelet.bundles.manifest import Option
 from tubelet.bundles.program import Axis, DType, PixelFormat, Program, Step, TensorSpec
 from tubelet.models.nms import MOST_BOXES, Nms
 from tubelet.models.paper import anchors, clip, dense, linking, rpn
@@ -19,13 +20,12 @@ from tubelet.models.paper.tpn import windows
 from tubelet.models.pipeline import Pipeline, Stage
 from tubelet.models.resize import Resize
 from tubelet.models.selection import Rank
-from tubelet.models.table import Options
 
 FORMATS = get_args(PixelFormat)
 HEAVY = ("base_trunk", "tpn_trunk", "base_tail", "tpn_tail", "pool", "hold", "classify")
 STATE = ("anchors", "ends", "ids", "last_id", "due", "base_maps", "tpn_maps")
-FOUND = ("found_boxes", "scores", "classes")
-WHOLE = ("ids", "last_id", "slot", "classes", "groups", "labels", "count")
+DETECTIONS = ("det_boxes", "det_scores", "det_classes")
+WHOLE = ("ids", "last_id", "slot", "det_classes", "labels", "count")
 Shape = tuple[int | str, ...]
 
 
@@ -38,8 +38,9 @@ def pipeline(networks: PaperNetworks, programs: dict[str, Program] | None = None
         if step.stage not in stages:
             specs = tuple(_spec(step.stage, name, shapes) for name in step.inputs)
             stages[step.stage] = Stage(modules[step.stage], specs, step.outputs, step.stage in HEAVY)
+    state = tuple(_spec("", name, shapes) for name in STATE)
     return Pipeline(
-        stages, programs, _axes(networks.settings), tuple(_spec("", name, shapes) for name in STATE)
+        stages, programs, _axes(networks.settings), state, tuple(map(Option, clip.Options._fields))
     )
 
 
@@ -92,7 +93,10 @@ def _names(stem: str, numbers: Iterable[int]) -> str:
 
 
 def _programs(s: PaperSettings) -> dict[str, Program]:
-    frames, found = s.length + 1, " ".join(FOUND)  # clips share their keyframe, on which tracks are linked
+    frames, found = (
+        s.length + 1,
+        " ".join(DETECTIONS),
+    )  # clips share their keyframe, on which tracks are linked
     associate = tubelet_steps(frames, s.window)
     associate.append(associate[0])  # back to the first frame, for the classifier
     for frame in range(frames):
@@ -106,20 +110,20 @@ def _programs(s: PaperSettings) -> dict[str, Program]:
         ),
         step("link", "tubelets chances labels anchors ends ids last_id options", "ids last_id"),
         step(
-            "renew", "tubelets chances labels ids found_boxes scores", "count ids window ready ends anchors"
+            "renew", "tubelets chances labels ids det_boxes det_scores", "count ids window ready ends anchors"
         ),
     ]
-    rank = step("rank", found, f"{found} count")
+    rank = step("rank", found, f"{found} count det_indices")
     detect = (
         step("propose", "features extent", "proposed_boxes objectness"),
         step("shortlist", "proposed_boxes objectness", found),
-        step("nms", found, "scores"),
+        step("nms", found, "det_scores"),
         rank,
         step("keep", f"{found} count", f"{found} count"),
     )
-    idle = Program((step("idle", "found_boxes", "backward"),), (), ("backward",))
+    idle = Program((step("idle", "det_boxes", "backward"),), (), ("backward",))
     programs = {
-        "select": Program((rank,), FOUND, ("count",)),
+        "select": Program((rank,), DETECTIONS, ("count",)),
         "seed": idle,
         "retrace": idle,
         "associate.clip": Program(
@@ -132,7 +136,7 @@ def _programs(s: PaperSettings) -> dict[str, Program]:
         kept = "tpn_maps", "base_maps", "features", "due", "extent"
         programs[f"clip.{format}"] = Program((*frame_steps(format), *base), kept, ("keyframe", "trail"))
         if s.rpn:
-            programs[f"detect.{format}"] = Program(detect, FOUND, ("count",))
+            programs[f"detect.{format}"] = Program(detect, DETECTIONS, ("count",))
     return programs
 
 
@@ -180,7 +184,7 @@ def _axes(s: PaperSettings) -> dict[str, Axis]:
     return {
         "batch": Axis(1, 1, 1),  # one stream's anchors fill a GPU
         "rows": Axis(4, rows, MOST_ANCHORS),
-        "found": Axis(4, rows, MOST_ANCHORS),
+        "detections": Axis(4, rows, MOST_ANCHORS),
         "ranked": Axis(4, MOST_BOXES, MOST_BOXES),
         "priors": Axis(priors, priors * short * long, priors * short * long),
         "frames": Axis(1, s.length + 1, s.length + 1),
@@ -205,7 +209,7 @@ def _shapes(networks: PaperNetworks) -> dict[str, Shape]:
         **dict.fromkeys(("tpn_maps", "base_maps"), (queue, base.channels)),
         **dict.fromkeys(("due", "slot", "last_id", "count"), (1,)),
         "extent": (2,),
-        "options": (len(Options._fields),),
+        "options": (len(clip.Options._fields),),
         "wanted": (classes,),
         "proposed_boxes": ("priors", 4),
         "objectness": ("priors",),
@@ -221,8 +225,12 @@ def _shapes(networks: PaperNetworks) -> dict[str, Shape]:
         "tubelets": ("rows", "frames", 4),
         "chances": ("rows", "frames"),
     }
-    for stage, rows in (("", "found"), ("rank.", "ranked"), ("nms.", MOST_BOXES), ("keep.", MOST_BOXES)):
-        shapes |= {f"{stage}found_boxes": (rows, 4), f"{stage}scores": (rows,), f"{stage}classes": (rows,)}
+    for stage, rows in (("", "detections"), ("rank.", "ranked"), ("nms.", MOST_BOXES), ("keep.", MOST_BOXES)):
+        shapes |= {
+            f"{stage}det_boxes": (rows, 4),
+            f"{stage}det_scores": (rows,),
+            f"{stage}det_classes": (rows,),
+        }
     return shapes
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
-from tubelet.engine.inputs import DEFAULT_BUDGET, Mode
+from tubelet.engine.options import Mode
 
 
 class Options(BaseModel):
@@ -14,7 +14,7 @@ class Options(BaseModel):
         None, description="clip (the default for uploads) looks ahead; live uses only the past"
     )
     every: int | Literal["auto"] = Field("auto", description="Run the detector on frames 0, N, 2N...")
-    budget: float = Field(DEFAULT_BUDGET, description="The share of frames that auto gives the detector")
+    budget: float | None = Field(None, description="The share of frames that auto gives the detector")
     classes: list[str] | None = Field(None, description="Report only these labels, such as person,car")
     min_score: float | None = Field(None, description="The detector score needed to start a track")
     roi: list[float] | None = Field(None, description="Look only at X0,Y0,X1,Y1")

@@ -1,14 +1,13 @@
 """python -m tests.serving.dask_node scheduler|worker FOLDER: a process of a cluster on 127.0.0.1.
 
 A worker notes each engine that it opens and each result that it delivers. The first to get to the third frame
-of a video called long.mp4 notes its process id, and stands still there.
+of a video called long.mp4 notes its process id, and stands still there until the file `resume` exists.
 """
 
 import asyncio
 import contextlib
 import os
 import sys
-import threading
 from pathlib import Path
 
 from distributed import Scheduler, Worker
@@ -34,7 +33,7 @@ class Stalling(work.Outputs):
         if frame.index == 2 and self._source.name.endswith("long.mp4"):
             with contextlib.suppress(FileExistsError):
                 (folder / "stalled").symlink_to(str(os.getpid()))
-                threading.Event().wait()
+                staged.wait_for((folder / "resume").exists)
 
 
 async def run():

@@ -1,3 +1,4 @@
+import itertools
 import json
 import shutil
 import signal
@@ -13,6 +14,7 @@ from tests.serving.staged import clip
 from tubelet.bundles.bundle import SHIPPED
 from tubelet.cli.main import main
 from tubelet.media.outputs import Outputs
+from tubelet.serving.batch.folder import Folder
 
 NAMES = ["a.mkv", "a.mp4", "day 1/a.mp4", "day 1/街 [2]: 5%.MOV"]
 
@@ -35,8 +37,17 @@ def batch(capsys):
 
 
 def results(folder="out"):
-    files = (path for path in Path(folder).rglob("*") if path.is_file() and "receipts" not in path.parts)
+    files = (
+        path
+        for path in Path(folder).rglob("*")
+        if path.is_file() and not {"receipts", "earlier"} & {*path.parts}
+    )
     return {str(path.relative_to(folder)): path.read_text() for path in files}
+
+
+def set_aside():
+    files = (path for path in Path("out/.tubelet/earlier").rglob("*") if path.is_file())
+    return {"/".join(path.parts[4:]): path.read_text() for path in files}
 
 
 def test_the_output_mirrors_the_input_with_the_results_of_single_runs(batch, alone):
@@ -117,8 +128,84 @@ def test_a_full_disk_leaves_the_earlier_results_whole(batch, monkeypatch):
 
     monkeypatch.setattr(LocalFileSystem, "put_file", fill_up)
     status, summary = batch("--mode", "live")
-    assert (status, results()) == (1, earlier)
+    assert (status, results(), set_aside()) == (1, {}, earlier)
     assert summary.count("No space left") == 4
+
+
+def test_a_video_of_the_same_name_in_another_folder_replaces_nothing(batch, alone):
+    batch()
+    earlier = results()
+    # Not even its size and time tell it from the first.
+    twin = Path("in/a.mp4").read_bytes().replace(b"x264", b"x265")
+    clip(Path("tuesday/b.mp4"))
+    Path("tuesday/a.mp4").write_bytes(twin)
+    shutil.copystat("in/a.mp4", "tuesday/a.mp4")
+    status, summary = batch(source="tuesday")
+    assert status == 1
+    assert f"'a.mp4.jsonl' is the result of another video, {str(Path.cwd() / 'in/a.mp4')!r}" in summary
+    assert results() == {**earlier, "b.mp4.jsonl": alone("tuesday/b.mp4")}
+    assert "4 already done" in batch()[1]
+    Path("out/a.mp4.jsonl").unlink()
+    assert "1 tracked, 1 already done, 0 failed" in batch(source="tuesday")[1]
+
+
+def test_an_archive_may_be_moved_or_copied(batch):
+    batch()
+    Path("in").rename("moved")
+    assert "4 already done" in batch(source="moved")[1]
+    shutil.copytree("moved", "copied", copy_function=shutil.copyfile)
+    assert (batch(source="copied")[0], set_aside()) == (0, {})
+
+
+def test_results_that_are_no_longer_current_are_kept_apart(batch, alone):
+    """As when Tuesday's memory card is mounted where Monday's was."""
+    batch("--format", "jsonl", "--format", "csv")
+    earlier = results()
+    clip(Path("in/a.mp4"), 20)
+    Path("in/a.mkv").write_text("rubbish")
+    clip(Path("in/new.mp4"))
+    Path("out/new.mp4.jsonl").write_text("the user's own")
+    status, summary = batch()
+    stale = {name: text for name, text in earlier.items() if name.startswith("a.")}
+    assert (status, set_aside()) == (1, {**stale, "new.mp4.jsonl": "the user's own"})
+    assert "as no longer current: 'a.mkv.csv', 'a.mkv.jsonl', 'a.mp4.csv', 'a.mp4.jsonl', 'new" in summary
+    fresh = {f"{name}.jsonl": alone(Path("in", name)) for name in ("a.mp4", "new.mp4")}
+    assert results() == {name: text for name, text in earlier.items() if name not in stale} | fresh
+
+
+def test_another_format_is_added_but_none_outlives_its_settings(batch):
+    batch()
+    batch("--format", "csv")
+    assert "4 already done" in batch("--format", "csv", "--format", "jsonl")[1]
+    batch("--every", "2")
+    assert set(results()) == {f"{name}.jsonl" for name in NAMES}
+    assert set(set_aside()) == {f"{name}.csv" for name in NAMES}
+
+
+def test_a_receipt_that_names_no_folder_still_guards_its_result(batch):
+    batch()
+    earlier, path = results(), Path("out/.tubelet/receipts/a.mp4.json")
+    receipt = json.loads(path.read_text())
+    path.write_text(json.dumps({key: receipt[key] for key in ("settings", "video", "sizes", "frames")}))
+    assert "4 already done" in batch()[1]
+    clip(Path("tuesday/a.mp4"), 20)
+    batch(source="tuesday")
+    assert set_aside() == {"a.mp4.jsonl": earlier["a.mp4.jsonl"]}
+
+
+def test_drafts_of_a_killed_run_are_cleared_and_a_living_run_loses_nothing_by_it(batch, monkeypatch):
+    put_file, calls = LocalFileSystem.put_file, itertools.count()
+
+    def raced(fs, source, target):
+        put_file(fs, source, target)
+        if next(calls) % 2:
+            Folder.at("out").clear_drafts()
+
+    monkeypatch.setattr(LocalFileSystem, "put_file", raced)
+    assert batch()[0] == 0
+    Path("out/.tubelet/drafts/0123").write_text("half")
+    assert "4 already done" in batch()[1]
+    assert set(results()) == {f"{name}.jsonl" for name in NAMES}
 
 
 def test_drawn_videos_inside_the_input_are_not_taken_for_input(batch):
@@ -138,6 +225,9 @@ def test_both_folders_may_be_on_another_file_system(batch, alone, tmp_path):
     for name in NAMES:
         assert store.cat_file(f"{root}/out/{name}.jsonl").decode() == alone(Path("in", name))
     assert "4 already done" in batch(**folders)[1]
+    store.pipe_file(f"{root}/in/{NAMES[-1]}", b"rubbish")
+    assert "no longer current" in batch(**folders)[1]
+    assert not store.exists(f"{root}/out/{NAMES[-1]}.jsonl")
     store.rm(root, recursive=True)
 
 

@@ -1,5 +1,6 @@
 import contextlib
 import json
+import signal
 import socket
 import sys
 from concurrent.futures import ThreadPoolExecutor
@@ -18,23 +19,54 @@ from tubelet.serving.batch.listing import Video
 from tubelet.serving.batch.run import Batch
 
 
-def test_a_worker_killed_in_mid_video_loses_and_doubles_nothing(tmp_path, spawn, alone):
-    names = ["a.mp4", "b/a.mp4", "b/long.mp4", "c.mp4", "d.mp4", "e.mp4"]
-    expected = {name: alone(clip(tmp_path / "in" / name, 4 * start)) for start, name in enumerate(names)}
-    (tmp_path / "in/bad.mp4").write_text("rubbish")
-    _, *workers = (
-        spawn(sys.executable, "-m", "tests.serving.dask_node", role, tmp_path)
-        for role in ("scheduler", "worker", "worker")
-    )
+@pytest.fixture
+def start_cluster(tmp_path, spawn):
+    """Starts a cluster, and `tubelet batch` on it. Gives a client, the workers and that command."""
 
     def address():
         with contextlib.suppress(OSError, ValueError):
             return json.loads((tmp_path / "scheduler.json").read_text())["address"]
 
-    with Client(wait_for(address), set_as_default=False) as client:
-        client.wait_for_workers(2, PATIENCE)
-    arguments = "batch", tmp_path / "in", "-o", tmp_path / "out", "--backend", "cpu", "--scheduler", address()
-    batch = spawn(sys.executable, "-c", COMMAND, *arguments, stdout=PIPE, text=True)
+    def start(count):
+        _, *workers = (
+            spawn(sys.executable, "-m", "tests.serving.dask_node", role, tmp_path)
+            for role in ("scheduler", *["worker"] * count)
+        )
+        client = stack.enter_context(Client(wait_for(address), set_as_default=False))
+        client.wait_for_workers(count, PATIENCE)
+        arguments = tmp_path / "in", "-o", tmp_path / "out", "--backend", "cpu", "--scheduler", address()
+        batch = spawn(sys.executable, "-c", COMMAND, "batch", *arguments, stdout=PIPE, text=True)
+        return client, workers, batch
+
+    with contextlib.ExitStack() as stack:
+        yield start
+
+
+def test_ctrl_c_stops_the_workers_in_mid_video(tmp_path, start_cluster):
+    for name in ("a/long.mp4", "b/long.mp4", "c/long.mp4"):
+        clip(tmp_path / "in" / name)
+    client, _, batch = start_cluster(1)
+
+    def tasks():
+        (states,) = client.run(
+            lambda dask_worker: [t.state for t in dask_worker.state.tasks.values()]
+        ).values()
+        return states
+
+    wait_for((tmp_path / "stalled").is_symlink)
+    batch.send_signal(signal.SIGINT)
+    assert batch.wait(PATIENCE) == 130
+    wait_for(lambda: tasks() == ["cancelled"])
+    (tmp_path / "resume").touch()
+    wait_for(lambda: not tasks())
+    assert not [path for path in (tmp_path / "out").rglob("*") if path.is_file()]
+
+
+def test_a_worker_killed_in_mid_video_loses_and_doubles_nothing(tmp_path, start_cluster, alone):
+    names = ["a.mp4", "b/a.mp4", "b/long.mp4", "c.mp4", "d.mp4", "e.mp4"]
+    expected = {name: alone(clip(tmp_path / "in" / name, 4 * start)) for start, name in enumerate(names)}
+    (tmp_path / "in/bad.mp4").write_text("rubbish")
+    _, workers, batch = start_cluster(2)
 
     wait_for((tmp_path / "stalled").is_symlink)
     assert not (tmp_path / "out/b/long.mp4.jsonl").exists()

@@ -1,14 +1,20 @@
 """A folder on any file system that fsspec knows."""
 
+import contextlib
 import posixpath
 import secrets
 from dataclasses import dataclass
+from glob import has_magic
 from pathlib import Path
 
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
 from tubelet.errors import TubeletError
+
+RECORDS = ".tubelet"  # in the output folder
+DRAFTS = f"{RECORDS}/drafts"
+ATTEMPTS = 4  # to publish a file
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,11 @@ class Folder:
             raise TubeletError(f"{address.split('://')[0]}:// cannot be opened ({cause(error)})") from None
 
     def __str__(self) -> str:
-        return self.root if isinstance(self.fs, LocalFileSystem) else self.fs.unstrip_protocol(self.root)
+        return self.address("")
+
+    def address(self, name: str) -> str:
+        path = self.path(name)
+        return path if isinstance(self.fs, LocalFileSystem) else self.fs.unstrip_protocol(path)
 
     def path(self, name: str) -> str:
         return posixpath.join(self.root, name) if name else self.root
@@ -43,14 +53,46 @@ class Folder:
         self.fs.get_file(self.path(name), str(copy))
         return copy
 
-    def publish(self, file: Path, name: str, drafts: str) -> None:
-        """Copy `file` into the existing folder `drafts`, and rename it: it appears whole or not at all."""
-        draft, target = self.path(f"{drafts}/{secrets.token_hex(8)}"), self.path(name)
-        self.fs.put_file(str(file), draft)
+    def publish(self, file: Path, name: str) -> None:
+        """Copy `file` among the drafts, and rename it: it appears whole or not at all."""
+        for attempt in range(1, ATTEMPTS + 1):
+            draft = self._new_draft()
+            try:
+                self.fs.put_file(str(file), self.path(draft))
+                return self.move(draft, name)
+            except FileNotFoundError:  # another run has just cleared the drafts
+                if attempt == ATTEMPTS:
+                    raise
+
+    def move(self, name: str, new_name: str) -> None:
+        target = self.path(new_name)
         self.fs.makedirs(posixpath.dirname(target), exist_ok=True)
         if self.fs.isdir(target):
-            raise TubeletError(f"{name}: is a folder in the output; remove it")
-        self.fs.mv(draft, target)
+            raise TubeletError(f"{new_name}: is a folder in the output; remove it")
+        # Not `mv` alone, which in an object store takes a name with brackets for a pattern.
+        if isinstance(self.fs, LocalFileSystem) or not has_magic(self.path(name)):
+            self.fs.mv(self.path(name), target)
+        else:
+            self.fs.cp_file(self.path(name), target)
+            self.fs.rm_file(self.path(name))
+
+    def check_writable(self) -> None:
+        try:
+            self.fs.touch(self.path(self._new_draft()))
+        except Exception as error:
+            raise TubeletError(f"{self}: cannot be written ({cause(error)}); choose another") from None
+
+    def clear_drafts(self) -> None:
+        """Those of any run. No lock can tell a dead run on every file system, so a living one tries again."""
+        with contextlib.suppress(OSError):
+            self.fs.invalidate_cache(self.path(DRAFTS))
+            for draft in self.fs.find(self.path(DRAFTS)):
+                with contextlib.suppress(OSError):
+                    self.fs.rm_file(draft)
+
+    def _new_draft(self) -> str:
+        self.fs.makedirs(self.path(DRAFTS), exist_ok=True)
+        return f"{DRAFTS}/{secrets.token_hex(8)}"
 
 
 def cause(error: BaseException) -> str:

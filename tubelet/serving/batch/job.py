@@ -3,6 +3,7 @@
 import hashlib
 import json
 import secrets
+import time
 from dataclasses import dataclass, field
 from importlib.metadata import version
 from pathlib import Path
@@ -12,9 +13,7 @@ from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.cache import checksum
 from tubelet.bundles.manifest import MANIFEST
 from tubelet.errors import TubeletError
-from tubelet.serving.batch.folder import Folder
-
-RECORDS = ".tubelet"  # in the output folder
+from tubelet.serving.batch.folder import RECORDS, Folder
 
 
 @dataclass(frozen=True)
@@ -25,7 +24,15 @@ class Job:
     tracking: dict[str, Any]  # keywords of `tubelet.track`
     engine: dict[str, Any]  # keywords of `tubelet.Engine`
     settings: str  # their digest
-    drafts: str = field(default_factory=lambda: f"{RECORDS}/drafts/{secrets.token_hex(8)}")
+    # Where this run moves the results that are no longer current.
+    earlier: str = field(
+        default_factory=lambda: f"{RECORDS}/earlier/{time.strftime('%Y%m%d-%H%M%S')}-{secrets.token_hex(2)}"
+    )
+
+    @property
+    def endings(self) -> tuple[str, ...]:
+        """What follows a video's name in the names of its results."""
+        return self.formats
 
 
 @dataclass(frozen=True)
@@ -35,6 +42,8 @@ class Outcome:
     skipped: bool = False  # an earlier run finished it
     damage: str | None = None  # what was lost; the good frames were written
     failure: str | None = None  # why nothing was written
+    counts: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)  # as `Counter.counts`
+    set_aside: tuple[str, ...] = ()  # files that were moved to `Job.earlier`
 
 
 def digest_settings(tracking: dict[str, Any], engine: dict[str, Any]) -> str:

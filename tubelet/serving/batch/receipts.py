@@ -1,46 +1,58 @@
-"""A video's results and the receipt that says they are finished, from which video and with which settings."""
+"""The receipt that says which video a result was made from, with which settings, and that it is whole."""
 
-import contextlib
+import hashlib
 import json
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from tubelet.serving.batch.job import RECORDS, Job, Outcome
+from tubelet.serving.batch.folder import RECORDS
+from tubelet.serving.batch.job import Job
 from tubelet.serving.batch.listing import Video
 
+SAMPLE = 65_536  # bytes from a video's start, middle and end
 
-def finished(job: Job, video: Video) -> Outcome | None:
-    """The earlier outcome, if there is nothing to do again."""
-    output = job.output
+
+@dataclass(frozen=True)
+class Receipt:
+    settings: str | None  # None while the results are being replaced
+    video: dict[str, str]  # its version
+    sizes: dict[str, int]  # of the results, by what follows the video's name in theirs
+    frames: int = 0
+    damage: str | None = None
+    origin: str | None = None  # where the video lay
+    fingerprint: str | None = None
+    counts: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+
+    def is_of(self, job: Job, video: Video) -> bool:
+        """Whether it is for this very video, which may have been moved or copied since."""
+        if self.video == video.version and self.origin in (None, job.source.address(video.name)):
+            return True
+        return self.fingerprint == fingerprint(job, video)
+
+
+def fingerprint(job: Job, video: Video) -> str:
+    """Sizes and times do not tell videos apart: recorders cut equal segments, and archives reset times."""
+    fs, path = job.source.fs, job.source.path(video.name)
+    size = fs.size(path)
+    digest = hashlib.sha256(str(size).encode())
+    for start in (0, size // 2, max(size - SAMPLE, 0)):
+        digest.update(fs.cat_file(path, start=start, end=min(start + SAMPLE, size)))
+    return digest.hexdigest()
+
+
+def read_receipt(job: Job, name: str) -> Receipt | None:
     try:
-        receipt = json.loads(output.fs.cat_file(output.path(_receipt_name(video))))
-        same = (receipt["settings"], receipt["video"]) == (job.settings, video.version) and all(
-            output.fs.size(output.path(video.name + suffix)) == receipt["sizes"][suffix]
-            for suffix in job.formats
-        )
-        return Outcome(video.name, receipt["frames"], True, receipt["damage"]) if same else None
-    except (OSError, ValueError, KeyError, TypeError):
+        receipt = Receipt(**json.loads(job.output.fs.cat_file(job.output.path(_file_name(name)))))
+    except (FileNotFoundError, NotADirectoryError, ValueError, TypeError):
         return None
+    whole = isinstance(receipt.sizes, dict) and not any({"/", "\\"} & set(each) for each in receipt.sizes)
+    return receipt if whole else None
 
 
-def deliver(job: Job, video: Video, outcome: Outcome, files: list[Path]) -> None:
-    """The old receipt goes first and the new one comes last, so that a kill between them means a redo."""
-    output, name = job.output, _receipt_name(video)
-    with contextlib.suppress(FileNotFoundError):
-        output.fs.rm_file(output.path(name))
-    for file in files:
-        # The video's own suffix stays, or a.mp4 and a.mkv would share a result.
-        output.publish(file, video.name + file.suffix, job.drafts)
-    receipt = {
-        "settings": job.settings,
-        "video": video.version,
-        "sizes": {file.suffix: file.stat().st_size for file in files},
-        "frames": outcome.frames,
-        "damage": outcome.damage,
-    }
-    written = files[0].with_name("receipt")
-    written.write_text(json.dumps(receipt))
-    output.publish(written, name, job.drafts)
+def write_receipt(job: Job, name: str, receipt: Receipt, scratch: Path) -> None:
+    (scratch / "receipt").write_text(json.dumps(asdict(receipt)))
+    job.output.publish(scratch / "receipt", _file_name(name))
 
 
-def _receipt_name(video: Video) -> str:
-    return f"{RECORDS}/receipts/{video.name}.json"
+def _file_name(name: str) -> str:
+    return f"{RECORDS}/receipts/{name}.json"

@@ -9,11 +9,12 @@ from typing import Any
 
 from tubelet.errors import TubeletError
 from tubelet.media.outputs import FORMATS
-from tubelet.serving.batch.folder import Folder, cause
+from tubelet.serving.batch.folder import Folder
 from tubelet.serving.batch.job import Job, Outcome, digest_settings
-from tubelet.serving.batch.listing import SUFFIXES, Video, list_videos
-from tubelet.serving.batch.receipts import finished
+from tubelet.serving.batch.listing import SUFFIXES, list_videos
+from tubelet.serving.batch.results import finished, withdraw
 from tubelet.serving.batch.work import open_engine, process
+from tubelet.serving.scratch import clear_abandoned
 
 FILES = ("bundle", "detector", "labels")
 LOOKUPS = 16  # receipts read at once; in an object store each is a round trip
@@ -50,6 +51,16 @@ class Batch:
 
     def run(self, scheduler: str | None = None) -> Generator[Outcome, None, None]:
         """One outcome for each video, in this process unless a Dask scheduler's address is given."""
+        clear_abandoned()
+        self.job.output.clear_drafts()
+        try:
+            with contextlib.closing(self._outcomes(scheduler)) as outcomes:
+                for outcome in outcomes:
+                    yield withdraw(self.job, outcome) if outcome.failure else outcome
+        finally:
+            self.job.output.clear_drafts()
+
+    def _outcomes(self, scheduler: str | None) -> Generator[Outcome, None, None]:
         job, waiting = self.job, []
         for name, why in self.listing.unreadable.items():
             yield Outcome(name, failure=why)
@@ -62,27 +73,15 @@ class Batch:
                 waiting.append(video)
         if not waiting:
             return
-        drafts = job.output.path(job.drafts)
-        try:
-            job.output.fs.makedirs(drafts, exist_ok=True)
-            job.output.fs.touch(f"{drafts}/check")
-        except Exception as error:
-            raise TubeletError(f"{job.output}: cannot be written ({cause(error)}); choose another") from None
-        try:
-            yield from self._process(waiting, scheduler)
-        finally:
-            with contextlib.suppress(OSError):
-                job.output.fs.rm(drafts, recursive=True)
-
-    def _process(self, videos: list[Video], scheduler: str | None) -> Generator[Outcome, None, None]:
+        job.output.check_writable()
         if scheduler:
             from tubelet.serving.batch.cluster import run_on_cluster
 
-            yield from run_on_cluster(self.job, videos, scheduler)
+            yield from run_on_cluster(job, waiting, scheduler)
         else:
-            engine = open_engine(self.job)
-            for video in videos:
-                yield process(self.job, video, engine)
+            engine = open_engine(job)
+            for video in waiting:
+                yield process(job, video, engine)
 
 
 def _located(value: Any) -> Any:

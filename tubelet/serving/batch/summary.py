@@ -39,6 +39,11 @@ def _summary(batch: Batch, outcomes: list[Outcome], seconds: float) -> Iterator[
         yield f"{frames} frames, {frames / seconds:.1f} frames a second, written to {str(batch.job.output)!r}"
     if batch.listing.others:
         yield f"Note: {batch.listing.others} other files are not named like videos"
+    if aside := sorted(name for each in outcomes for name in each.set_aside):
+        yield (
+            f"Moved to {batch.job.output.address(batch.job.earlier)!r}, as no longer current: "
+            + ", ".join(map(repr, aside))
+        )
     for each in sorted(outcomes, key=lambda each: (bool(each.failure), each.name)):
         if each.failure or each.damage:
             yield f"{'Failed' if each.failure else 'Damaged'}: {each.name!r}: {each.failure or each.damage}"

@@ -1,7 +1,7 @@
 """Tracks one video of a job."""
 
 import contextlib
-import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 from tubelet.api import track
@@ -13,7 +13,8 @@ from tubelet.media.source import DamagedVideoError
 from tubelet.serving.batch.folder import cause
 from tubelet.serving.batch.job import Job, Outcome
 from tubelet.serving.batch.listing import Video
-from tubelet.serving.batch.receipts import deliver
+from tubelet.serving.batch.results import RESULT, check_free, deliver
+from tubelet.serving.scratch import scratch_folder
 
 
 def open_engine(job: Job, **more: int) -> Engine:
@@ -23,22 +24,25 @@ def open_engine(job: Job, **more: int) -> Engine:
     return engine
 
 
-def process(job: Job, video: Video, engine: Engine, scratch: str | None = None) -> Outcome:
-    """Whatever goes wrong is this video's failure. scratch: where temporary files go."""
+def process(
+    job: Job, video: Video, engine: Engine, scratch: str | None = None, cancelled: Callable[[], bool] = bool
+) -> Outcome:
+    """Whatever goes wrong is this video's failure.
+
+    scratch: where temporary files go; cancelled: asked after each frame.
+    """
     try:
-        with tempfile.TemporaryDirectory(prefix="tubelet-", dir=scratch) as temporary:
-            path = job.source.fetch(video.name, Path(temporary))
-            files = [Path(temporary, f"result{suffix}") for suffix in job.formats]
-            outcome = _track(job, video, engine, path, files)
-            if not outcome.failure:
-                deliver(job, video, outcome, files)
-            return outcome
+        check_free(job, video)
+        with scratch_folder(scratch) as folder:
+            outcome = _track(job, video, engine, folder, cancelled)
+            return outcome if outcome.failure else deliver(job, video, outcome, folder)
     except Exception as error:
         kind = "" if isinstance(error, TubeletError) else f"{type(error).__name__}: "
         return Outcome(video.name, failure=kind + cause(error))
 
 
-def _track(job: Job, video: Video, engine: Engine, path: Path, files: list[Path]) -> Outcome:
+def _track(job: Job, video: Video, engine: Engine, folder: Path, cancelled: Callable[[], bool]) -> Outcome:
+    path, files = job.source.fetch(video.name, folder), [folder / (RESULT + end) for end in job.formats]
     frames, damage = 0, None
     try:
         source = open_source(path)
@@ -50,6 +54,8 @@ def _track(job: Job, video: Video, engine: Engine, path: Path, files: list[Path]
                 for frame in run:
                     outputs.write(frame)
                     frames += 1
+                    if cancelled():
+                        raise TubeletError("the run was stopped")
             except DamagedVideoError as error:
                 damage = str(error).removeprefix(f"{path}: ")
     except TubeletError as error:

@@ -15,7 +15,7 @@ from tubelet.engine.engine import Engine
 from tubelet.errors import TubeletError
 from tubelet.serving.batch.job import Job, Outcome, digest_settings
 from tubelet.serving.batch.listing import Video
-from tubelet.serving.batch.receipts import finished
+from tubelet.serving.batch.results import finished
 from tubelet.serving.batch.work import open_engine, process
 
 _opening = threading.Lock()
@@ -30,7 +30,10 @@ def work_on(video: Video, job: Job) -> Outcome:
         engine = _engine(job, Path(worker.local_directory).parent)
     except TubeletError as error:
         raise TubeletError(f"worker {worker.address}: {error}") from None
-    return process(job, video, engine, worker.local_directory)  # Dask clears a dead worker's folder
+    # Dask cannot stop a thread. It only marks the task, once its client has left or been killed.
+    task = worker.state.tasks[worker.get_current_task()]
+    scratch = worker.local_directory  # Dask clears a dead worker's
+    return process(job, video, engine, scratch, lambda: task.state == "cancelled")
 
 
 def claim_place(folder: Path) -> tuple[int, BaseFileLock]:

@@ -13,6 +13,7 @@ import secrets
 import subprocess
 import sys
 import tempfile
+import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
@@ -49,27 +50,30 @@ def write_pieces(folder):
 
 
 @contextlib.contextmanager
-def serving():
-    command = [Path(sys.executable).with_name("tubelet"), "serve", "--port", "0"]
+def serving(*options):
+    """Gives the address and the process id of a server that is ready."""
+    command = [Path(sys.executable).with_name("tubelet"), "serve", "--port", "0", *options]
     environment = {**os.environ, "TUBELET_TOKEN": TOKEN}
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as server:
         try:
             address = next(line for line in server.stderr if line.startswith("Listening")).split()[2]
             print(next(line for line in server.stderr if line.startswith("Ready")), end="")
-            yield address
+            threading.Thread(target=server.stderr.read, daemon=True).start()
+            yield address, server.pid
         finally:
             server.terminate()
 
 
-def call(url, body=None):
+def call(url, body=None, method=None, headers=LOGIN):
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-    with direct.open(urllib.request.Request(url, body, LOGIN)) as answer:
+    with direct.open(urllib.request.Request(url, body, headers, method=method)) as answer:
         return answer.read().decode()
 
 
-def metric(address, name):
+def metric(address, name, **labels):
     families = text_string_to_metric_families(call(f"{address}/metrics"))
-    return sum(sample.value for family in families for sample in family.samples if sample.name == name)
+    samples = (sample for family in families for sample in family.samples if sample.name == name)
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
 def upload(address, video, every=EVERY):
@@ -109,7 +113,7 @@ def main():
     def track(source):
         return list(map(json_line, tubelet.track(source, engine=engine, mode="live", every=EVERY)))
 
-    with tempfile.TemporaryDirectory() as folder, serving() as address:
+    with tempfile.TemporaryDirectory() as folder, serving() as (address, _):
         pieces = list(write_pieces(Path(folder)))
         videos = [piece.with_suffix(".mp4") for piece in pieces]
         kinds = {"uploads": (upload, videos), "WebSockets": (send_frames, pieces)}

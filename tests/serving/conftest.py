@@ -63,12 +63,14 @@ def serve(engine, tmp_path, monkeypatch, caplog):
     spool.mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(spool))
     monkeypatch.setattr("tubelet.serving.server.server.LAST_WORDS", staged.PATIENCE)
+    # The test's process holds much besides the server.
+    monkeypatch.setattr("tubelet.serving.server.memory.resident_bytes", lambda: 0)
     callers = []
     with contextlib.ExitStack() as stack:
 
-        def start(token=None, origins=(), camera_hosts=(), **limits):
+        def start(token=None, origins=(), camera_hosts=(), camera_file=None, **limits):
             limits = Limits(**{"idle_seconds": 2 * staged.PATIENCE, **limits})
-            settings = Settings("127.0.0.1", 0, token, origins, camera_hosts, limits)
+            settings = Settings("127.0.0.1", 0, token, origins, camera_hosts, limits, camera_file)
             callers.append(stack.enter_context(running(settings, lambda: copy.copy(engine))))
             staged.wait_for(lambda: callers[-1].get("/readyz").is_success)
             return callers[-1]

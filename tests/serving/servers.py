@@ -8,6 +8,7 @@ import socket
 import threading
 
 import httpx2
+import jsonschema
 from PIL import Image
 from prometheus_client.parser import text_string_to_metric_families
 from websockets.exceptions import ConnectionClosed
@@ -47,6 +48,13 @@ class Caller(httpx2.Client):
         samples = (sample for family in families for sample in family.samples if sample.name == name)
         return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
+    def stop(self):
+        self.server.should_exit = True
+        self.thread.join(PATIENCE)
+
+    def wait_for_metric(self, name, **labels):
+        wait_for(lambda: self.metric(name, **labels))
+
     def wait_for_streams(self, count):
         wait_for(lambda: self.metric("tubelet_streams") == count)
 
@@ -58,7 +66,7 @@ def running(settings, open_engine):
     thread.start()
     try:
         with Caller(server.address) as caller:
-            caller.server = server
+            caller.server, caller.thread = server, thread
             yield caller
     finally:
         server.should_exit = True
@@ -84,6 +92,19 @@ def until_closed(socket):
 
 def was_called(listener):
     return bool(select.select([listener], [], [], 0)[0])
+
+
+def described(server, path, text):
+    """The lines of an answer, each of which the API's description must describe to its last field."""
+    description = server.get("/openapi.json").json()
+    (operation,) = description["paths"][path].values()
+    schema = operation["responses"]["200"]["content"]["application/x-ndjson"]["schema"]
+    for model in description["components"]["schemas"].values():
+        model["additionalProperties"] = False
+    validator = jsonschema.Draft202012Validator({**schema, "components": description["components"]})
+    for record in (lines := records(text)):
+        validator.validate(record)
+    return lines
 
 
 def records(text):

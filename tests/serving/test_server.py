@@ -94,6 +94,8 @@ def test_sigterm_does_not_wait_for_models_that_are_slow_to_load(spawn):
         ("--token-file gone", "cannot be read"),
         ("--allow-origin *", "such as https://app.example"),
         ("--allow-camera rtsp://me:secret@camera/1", "takes HOST, HOST:PORT or a network"),
+        ("--port 0 --allow-camera gate --camera-file short", "short: not a list of cameras"),
+        ("--port 0 --allow-camera gate --camera-file short/file", "cameras cannot be kept here"),
         ("--port 70000", "up to 65535"),
         ("", "Address already in use"),
         ("--port 0 --bundle gone", "not a bundle"),

@@ -7,7 +7,11 @@ import pytest
 from tests.media.clips import noise, write_video
 from tests.serving.servers import records, was_called
 from tests.serving.staged import clip, wait_for
-from tubelet.serving.server import uploads
+from tubelet.cli.main import build_parser
+from tubelet.cli.options import tracking_options
+from tubelet.serving.scratch import PREFIX
+from tubelet.serving.server import results
+from tubelet.serving.server.options import Options
 
 
 def test_streams_at_once_get_the_results_of_single_runs(serve, alone, tmp_path):
@@ -54,6 +58,13 @@ def test_bad_requests_get_one_line_and_cost_no_stream(serve, video, alone):
         assert message in answer.json()["error"]
     answers = [server.track(video, classes="person,car", roi="0,8,90,64").text for _ in range(2)]
     assert answers == [alone(video, classes=["person", "car"], roi=[0, 8, 90, 64])] * 2
+
+
+def test_a_client_has_every_tracking_option_of_the_command_line():
+    arguments = build_parser().parse_args(["track", "video"])
+    assert set(Options().keywords("clip")) == set(tracking_options(arguments))
+    polygons = [[0, 0, 96, 0, 96, 20], [[0, 30], [60, 30], [60, 64], [0, 64]]]
+    assert Options(ignore=polygons) == Options(ignore=["0,0,96,0,96,20", "0,30,60,30,60,64,0,64"])
 
 
 def test_a_playlist_opens_no_file_and_no_address(serve, video):
@@ -108,8 +119,15 @@ def test_a_client_that_leaves_ends_the_work_on_its_video(serve, tmp_path):
     )
 
 
+def test_an_upload_left_by_a_kill_is_cleared_at_the_next_start(serve, tmp_path):
+    (left := tmp_path / "spool" / f"{PREFIX}{'0' * 16}").mkdir()
+    (left / "upload").write_text("half a video")
+    serve()
+    assert not left.exists()
+
+
 def test_idle_clients_are_cut_off(serve, video, monkeypatch):
-    monkeypatch.setattr(uploads, "json_line", lambda frame: " " * 4_000_000)  # more than the sockets hold
+    monkeypatch.setattr(results, "json_line", lambda frame: " " * 4_000_000)  # more than the sockets hold
     server, body = serve(), video.read_bytes()
     hasty = serve(idle_seconds=1)
     hasty.server.service.metrics = server.server.service.metrics  # read where no request can be too slow

@@ -9,11 +9,12 @@ from tubelet.cli.detector_options import add_detector_options, detector_options
 from tubelet.cli.options import add_device_option, add_engine_options, engine_options, positive_int
 from tubelet.cli.status import Status
 from tubelet.errors import TubeletError
-from tubelet.serving.server.settings import MEGABYTE, Limits, Settings
+from tubelet.serving.server.settings import MEGABYTE, Limits, Settings, default_camera_file
 
 # Each option's field of `Limits`, its unit there, and its help.
 LIMITS = {
     "--max-streams": ("streams", 1, "uploads, WebSockets and cameras at once"),
+    "--max-memory-mb": ("memory_bytes", MEGABYTE, "memory of the whole server"),
     "--max-upload-mb": ("upload_bytes", MEGABYTE, "size of an uploaded video"),
     "--max-frame-mb": ("frame_bytes", MEGABYTE, "size of a WebSocket message"),
     "--max-frame-pixels": ("frame_pixels", 1, "width times height of a frame"),
@@ -42,15 +43,18 @@ def add_parser(subparsers: Any) -> None:
         parser.add_argument(
             option, metavar=metavar, action="append", default=[], help=f"{text}; may be repeated"
         )
+    parser.add_argument(
+        "--camera-file",
+        metavar="FILE",
+        type=Path,
+        help="where cameras are remembered (default: ~/.local/state/tubelet/cameras-PORT.json)",
+    )
     group = parser.add_argument_group("limits")
     for option, (name, unit, text) in LIMITS.items():
+        default = getattr(Limits, name)
+        shown = default // unit if default else "three quarters of the machine's or container's"
         group.add_argument(
-            option,
-            dest=name,
-            metavar="N",
-            type=positive_int,
-            default=getattr(Limits, name) // unit,
-            help=f"{text} (default %(default)s)",
+            option, dest=name, metavar="N", type=positive_int, help=f"{text} (default: {shown})"
         )
     add_detector_options(parser)
     add_engine_options(parser)
@@ -59,7 +63,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
-    limits = Limits(**{name: getattr(args, name) * unit for name, unit, _ in LIMITS.values()})
+    limits = Limits(**{name: n * unit for name, unit, _ in LIMITS.values() if (n := getattr(args, name))})
     settings = Settings(
         args.host,
         args.port,
@@ -67,6 +71,7 @@ def run(args: argparse.Namespace) -> None:
         tuple(args.allow_origin),
         tuple(args.allow_camera),
         limits,
+        args.camera_file or default_camera_file(args.port),
     )
 
     import logging

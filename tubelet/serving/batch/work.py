@@ -48,7 +48,9 @@ def _track(job: Job, video: Video, engine: Engine, folder: Path, cancelled: Call
         source = open_source(path)
         with (
             Outputs(files, source) as outputs,
-            contextlib.closing(track(source, engine=engine, **job.tracking)) as run,
+            contextlib.closing(
+                track(source, engine=engine, images=".mp4" in job.formats, **job.tracking)
+            ) as run,
         ):
             try:
                 for frame in run:

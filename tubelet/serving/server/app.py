@@ -23,8 +23,8 @@ from tubelet.serving.server.service import Service, TheService
 ABOUT = """Find and follow objects in video.
 
 OpenAPI cannot describe the WebSocket `/v1/stream`. It takes the options of `/v1/track` and `fps`. Send each
-frame as a binary message (JPEG, PNG...) and get a JSON message for each. `{"time": SECONDS}` gives the next
-frame's time, and `{"end": true}` ends the stream.
+frame as a binary message (JPEG, PNG...) and get a FrameResult for each. `{"time": SECONDS}` gives the next
+frame's time, and `{"end": true}` ends the stream. Totals and a Problem may follow, as for an upload.
 """
 CLIENT_ERRORS = (
     HTTPException,
@@ -57,7 +57,7 @@ async def metrics(service: TheService) -> Response:
     return Response(generate_latest(service.metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
 
-def create_app(service: Service) -> FastAPI:
+def create_app(service: Service, cameras: Cameras) -> FastAPI:
     app = FastAPIOffline(
         title="Tubelet",
         version=version("tubelet"),
@@ -68,7 +68,7 @@ def create_app(service: Service) -> FastAPI:
         telemetry=dict.fromkeys(("tracing", "metrics", "logs", "auto_configure"), False),
         exception_handlers=dict.fromkeys(CLIENT_ERRORS, _refuse),
     )
-    app.state.service, app.state.cameras = service, Cameras(service)
+    app.state.service, app.state.cameras = service, cameras
     # `Guard` checks the token. This only gives the documentation's page a field for it.
     token = [Depends(HTTPBearer(auto_error=False))] if service.settings.token else []
     for router in (uploads.router, camera_routes.router, monitoring):

@@ -1,39 +1,44 @@
 """/v1/cameras: attach, list and detach cameras, and subscribe to their results."""
 
 from collections.abc import AsyncIterator
+from datetime import datetime
 from typing import Annotated, Any
 
 from fastapi import APIRouter, Depends, Path, Request
 from pydantic import BaseModel, Field
 
-from tubelet.serving.server.cameras import Camera, Cameras, Subscription
-from tubelet.serving.server.options import Options
+from tubelet.media.addresses import network
+from tubelet.media.source import DEFAULT_TIMEOUT
+from tubelet.serving.server.cameras import Camera, Cameras
+from tubelet.serving.server.options import CAMERA_NAME, Attachment
 from tubelet.serving.server.replies import JsonLines
+from tubelet.serving.server.schema import COUNTS, SECONDS, Counts, Lost, Seconds, lines_of
+from tubelet.serving.server.subscriptions import Subscription
 
 router = APIRouter(prefix="/v1/cameras")
-
-
-class Attachment(Options):
-    url: str = Field(description="rtsp://[USER:PASSWORD@]HOST[:PORT]/PATH, on a host that is allowed")
 
 
 class Description(BaseModel):
     name: str
     source: str = Field(description="The scheme and the host alone")
-    width: int
-    height: int
     options: dict[str, Any]
-    frames: int
-    dropped: int = Field(description="Frames left out because the machine could not keep up")
-    gaps: int = Field(description="Times that the camera fell silent and came back")
     subscribers: int
+    error: str | None = Field(description="Why it is not tracked at present. It is tried again by itself.")
+    since: datetime | None = Field(description="When tracking began. The figures below are from then on.")
+    width: int = 0
+    height: int = 0
+    frames: int
+    dropped: int = Field(0, description="Frames left out because the machine could not keep up")
+    gaps: int = Field(0, description="Times that the camera fell silent and came back")
+    counts: Counts = Field({}, description=COUNTS)
+    seconds: Seconds = Field({}, description=SECONDS)
 
 
 async def _cameras(request: Request) -> Cameras:
     return request.app.state.cameras
 
 
-Name = Annotated[str, Path(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.-]{0,63}$")]
+Name = Annotated[str, Path(pattern=CAMERA_NAME)]
 TheCameras = Annotated[Cameras, Depends(_cameras)]
 
 
@@ -49,8 +54,11 @@ async def list_cameras(cameras: TheCameras) -> list[Description]:
 
 @router.put("/{name}", status_code=201)
 async def attach_camera(name: Name, attachment: Attachment, cameras: TheCameras) -> Description:
-    """Answers once the first frame has come. From then on a lost connection is made again by itself."""
-    return _describe(await cameras.attach(name, attachment.url, attachment.keywords("live")))
+    """Answers once the first frame has come. From then on it is kept connected, also after a restart.
+
+    Attaching the same camera with the same options again changes nothing.
+    """
+    return _describe(await cameras.attach(name, attachment))
 
 
 @router.delete("/{name}", status_code=204)
@@ -58,25 +66,20 @@ async def detach_camera(name: Name, cameras: TheCameras) -> None:
     await cameras.detach(name)
 
 
-@router.get("/{name}/results", response_class=JsonLines)
+@router.get("/{name}/results", **lines_of(Lost))
 async def read_results(subscription: Annotated[Subscription, Depends(_subscription)]) -> JsonLines:
     """A JSON line for each frame from now on, until the camera is detached."""
-
-    async def lines() -> AsyncIterator[str]:
-        while (line := await subscription.get()) is not None:
-            yield line
-
-    return JsonLines(lines())
+    return JsonLines(subscription.lines())
 
 
 def _describe(camera: Camera) -> Description:
-    assert camera.run is not None
-    source = camera.run.source
+    attachment = camera.attachment
+    figures = ("width", "height", "dropped", "gaps")
     return Description(
-        name=camera.name,
-        source=source.name,
-        options=camera.keywords,
-        frames=camera.frames,
+        source=network(attachment.url, DEFAULT_TIMEOUT).name,
+        options=attachment.model_dump(exclude={"url"}) | attachment.keywords("live"),
         subscribers=len(camera.subscriptions),
-        **{name: getattr(source, name) for name in ("width", "height", "dropped", "gaps")},
+        **{name: getattr(camera, name) for name in ("name", "error", "since", "frames")},
+        **({name: getattr(camera.run.source, name) for name in figures} if camera.run else {}),
+        **(camera.results.totals if camera.results else {}),
     )

@@ -21,6 +21,7 @@ class Metrics:
             ["of"],
             registry=registry,
         )
+        self.memory = Gauge("tubelet_memory_bytes", "The memory budget", ["of"], registry=registry)
         self.refusals = Counter("tubelet_refusals", "Requests refused", ["status"], registry=registry)
         self.queue_depth = Gauge("tubelet_queue_depth", "Calls that wait for the engine", registry=registry)
         self.waits = Histogram(

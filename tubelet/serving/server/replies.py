@@ -2,12 +2,15 @@
 
 import json
 import logging
+from typing import Any
 
 from fastapi.responses import Response, StreamingResponse
 from pydantic import BaseModel
 from starlette.exceptions import HTTPException
 
 from tubelet.errors import TubeletError
+
+RETRY = {"Retry-After": "1"}
 
 logger = logging.getLogger(__name__)
 
@@ -32,8 +35,12 @@ def explain(error: Exception) -> str:
     return "the server failed on this stream; its log says why"
 
 
+def line(record: dict[str, Any]) -> str:
+    return json.dumps(record, separators=(",", ":")) + "\n"
+
+
 def problem(message: str) -> str:
-    return json.dumps({"error": message}, separators=(",", ":")) + "\n"
+    return line({"error": message})
 
 
 def refusal(error: HTTPException) -> Response:

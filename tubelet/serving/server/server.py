@@ -1,5 +1,6 @@
 """The server's life: listen, load the models, serve, drain."""
 
+import asyncio
 import contextlib
 import logging
 import math
@@ -10,17 +11,22 @@ import time
 from collections.abc import Callable
 from types import FrameType
 
+import numpy as np
 import uvicorn
-import websockets  # noqa: F401 (uvicorn would start without it, and refuse every WebSocket)
 
 from tubelet.engine.engine import Engine
 from tubelet.errors import TubeletError
+from tubelet.serving.scratch import clear_abandoned
+from tubelet.serving.server import memory
 from tubelet.serving.server.app import create_app
+from tubelet.serving.server.cameras import Cameras
 from tubelet.serving.server.service import Service
-from tubelet.serving.server.settings import Settings
+from tubelet.serving.server.settings import MEGABYTE, Settings
+from tubelet.serving.server.socket_protocol import BoundedProtocol
 from tubelet.serving.server.stalls import Stalls
 
 LAST_WORDS = 3  # seconds after the drain in which clients are told that it is over
+WARM_UP = ((1080, 1920, 3), (1920, 1080, 3))  # a detector's buffers depend on the shape of its input
 
 logger = logging.getLogger(__name__)
 
@@ -35,8 +41,11 @@ class Server(uvicorn.Server):
         self._failure: Exception | None = None
         self._signalled: float | None = None
         self._deadline = math.inf  # of the drain
-        self._stalls = Stalls(create_app(self.service), settings.limits.idle_seconds)
-        self._socket = _listen(settings.host, settings.port)
+        with contextlib.ExitStack() as stack:
+            self._cameras = stack.enter_context(contextlib.closing(Cameras(self.service)))
+            self._socket = stack.enter_context(_listen(settings.host, settings.port))
+            self._held = stack.pop_all()
+        self._stalls = Stalls(create_app(self.service, self._cameras), settings.limits.idle_seconds)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         self.address = f"http://{host}:{self._socket.getsockname()[1]}"
         config = uvicorn.Config(
@@ -46,6 +55,7 @@ class Server(uvicorn.Server):
             access_log=False,
             server_header=False,
             proxy_headers=False,
+            ws=BoundedProtocol,
             ws_max_size=settings.limits.frame_bytes,
             ws_ping_timeout=None,  # a pong may queue behind many frames; the idle limit finds the dead
             ws_per_message_deflate=False,
@@ -54,13 +64,15 @@ class Server(uvicorn.Server):
         super().__init__(config)
 
     def serve_until_stopped(self) -> None:
-        with self._socket:
+        with self._held:
             self.run([self._socket])
         if self._failure:
             raise self._failure
 
     async def main_loop(self) -> None:
         logger.info("Listening on %s (documentation at /docs)", self.address)
+        self._loop = asyncio.get_running_loop()
+        self._cameras.restore()
         self.loader.start()
         await super().main_loop()
 
@@ -94,16 +106,38 @@ class Server(uvicorn.Server):
         self._deadline = min(self._deadline, time.monotonic())
 
     def _load(self) -> None:
+        budget = self.service.budget
         try:
+            clear_abandoned()
             engine = self._open_engine()
-            engine.stream(mode="clip")
-            with contextlib.suppress(TubeletError):  # a bundle may have no live mode
-                engine.stream(mode="live")
+            _warm_up(engine)
+            budget.engine = memory.resident_bytes() + memory.SPARE
+            if budget.for_streams <= 0:
+                raise TubeletError(
+                    f"the engine alone needs {budget.engine // MEGABYTE:,} MB of memory, and the budget is "
+                    f"{budget.total // MEGABYTE:,}; raise --max-memory-mb, or choose a smaller detector"
+                )
         except Exception as error:
             self._failure, self.should_exit = error, True
         else:
-            self.service.adopt(engine)
-            logger.info("Ready (%s, %s)", engine.backend.name, engine.backend.precision)
+            with contextlib.suppress(RuntimeError):  # the server has stopped meanwhile
+                self._loop.call_soon_threadsafe(self._open, engine)
+
+    def _open(self, engine: Engine) -> None:
+        self.service.adopt(engine)
+        backend, free = engine.backend, self.service.budget.for_streams // MEGABYTE
+        logger.info("Ready (%s, %s), with %d MB for streams", backend.name, backend.precision, free)
+
+
+def _warm_up(engine: Engine) -> None:
+    """Load every program and run the detector, so that their memory is there to be measured."""
+    with contextlib.suppress(TubeletError):  # a bundle may have no live mode
+        engine.stream(mode="live")
+    with engine.stream(mode="clip") as stream:
+        for shape in WARM_UP:
+            stream.push(np.zeros(shape, np.uint8))
+            stream.flush()
+    memory.trim_heap()
 
 
 def _listen(host: str, port: int) -> socket.socket:

@@ -1,8 +1,10 @@
 """What the operator decides: where the server listens, whom it lets in, and its limits."""
 
 import ipaddress
+import os
 import re
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from tubelet.errors import TubeletError
 
@@ -14,6 +16,7 @@ MEGABYTE = 1_000_000
 @dataclass(frozen=True)
 class Limits:
     streams: int = 32  # uploads, WebSockets and cameras together
+    memory_bytes: int | None = None  # of the whole process; None is a share of the machine's
     upload_bytes: int = 1000 * MEGABYTE
     frame_bytes: int = 16 * MEGABYTE  # of a WebSocket message
     frame_pixels: int = 4096 * 2160
@@ -30,6 +33,7 @@ class Settings:
     origins: tuple[str, ...] = ()  # of other sites' pages that may call
     camera_hosts: tuple[str, ...] = ()
     limits: Limits = Limits()
+    camera_file: Path | None = None  # None forgets the cameras when the server stops
 
     def __post_init__(self) -> None:
         if self.token is None and not is_loopback(self.host):
@@ -48,6 +52,12 @@ class Settings:
                 raise TubeletError(
                     f"origin {origin!r}: give it in lower case with no path, such as https://app.example:8443"
                 )
+
+
+def default_camera_file(port: int) -> Path | None:
+    """The port tells a machine's servers apart. One that takes any free port has no later self."""
+    state = Path(os.environ.get("XDG_STATE_HOME") or "~/.local/state").expanduser()
+    return state / "tubelet" / f"cameras-{port}.json" if port else None
 
 
 def is_loopback(host: str) -> bool:

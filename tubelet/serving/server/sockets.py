@@ -4,8 +4,8 @@ import asyncio
 import contextlib
 import io
 import json
-from collections.abc import Iterable
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import numpy as np
 from fastapi import APIRouter, HTTPException, Query, WebSocket, WebSocketDisconnect, status
@@ -17,7 +17,6 @@ from tubelet.engine.stream import ASSUMED_RATE, Stream
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
 from tubelet.media import images
-from tubelet.media.writers import json_line
 from tubelet.serving.server.options import Options
 from tubelet.serving.server.replies import explain, problem
 from tubelet.serving.server.service import STOPPING, Service, Slot, TheService
@@ -26,6 +25,7 @@ SUBPROTOCOL = "tubelet"
 CLOSE_CODES = {
     408: status.WS_1008_POLICY_VIOLATION,
     413: status.WS_1009_MESSAGE_TOO_BIG,
+    429: status.WS_1013_TRY_AGAIN_LATER,
     503: status.WS_1012_SERVICE_RESTART,
 }
 LONGEST_TEXT = 200
@@ -44,7 +44,7 @@ async def stream_frames(
 ) -> None:
     with contextlib.suppress(WebSocketDisconnect):
         async with service.slot("websocket") as slot:
-            stream = await slot.call(lambda: slot.engine.stream(**options.keywords("live")))
+            stream = await slot.call(slot.configure, options, "live")
             slot.cleanup.enter_context(stream)
             await socket.accept(SUBPROTOCOL if SUBPROTOCOL in socket.scope["subprotocols"] else None)
             code = await _Session(socket, service, slot, stream, options.fps).run()
@@ -65,9 +65,9 @@ class _Session:
             try:
                 await self._converse()
             except (HTTPException, TubeletError):
-                await self._answer(await self._slot.call(self._stream.flush))
+                await self._finish()
                 raise
-            await self._answer(await self._slot.call(self._stream.flush))
+            await self._finish()
         except WebSocketDisconnect:
             raise
         except Exception as error:
@@ -85,7 +85,7 @@ class _Session:
         while True:
             message = await self._receive(deadline - loop.time())
             if message.get("bytes") is not None:
-                await self._answer(await self._slot.call(self._push, message["bytes"]))
+                await self._answer(self._push, message.pop("bytes"))
                 deadline = loop.time() + idle
             elif (time := _time_in(message["text"])) is None:
                 return
@@ -112,7 +112,9 @@ class _Session:
     def _push(self, encoded: bytes) -> list[Frame]:
         with self._service.metrics.stages.labels("decode").time():
             image = self._decode(encoded)
-        self._size = self._size or image.size
+        if self._size is None:
+            self._slot.results.check_size(*image.size)
+            self._size = image.size
         if image.size != self._size:
             raise TubeletError(
                 "a frame of {}x{} follows frames of {}x{}; open a new stream".format(*image.size, *self._size)
@@ -125,7 +127,7 @@ class _Session:
     def _decode(self, encoded: bytes) -> Image.Image:
         try:
             with Image.open(io.BytesIO(encoded), formats=images.FORMATS) as header:
-                self._service.check_frame(*header.size)
+                self._slot.admit_frames(*header.size, 3)
         except Image.DecompressionBombError:
             raise HTTPException(413, "the frame has far too many pixels; scale it down") from None
         except (OSError, SyntaxError, ValueError):
@@ -135,10 +137,15 @@ class _Session:
             raise TubeletError(NOT_A_FRAME)
         return image
 
-    async def _answer(self, frames: Iterable[Frame]) -> None:
-        for frame in frames:
-            self._service.metrics.count("websocket", frame)
-            await self._socket.send_text(json_line(frame))
+    async def _answer(self, frames: Callable[..., list[Frame]], *arguments: Any) -> None:
+        slot = self._slot
+        for result in await slot.call(lambda: list(map(slot.results.of, frames(*arguments)))):
+            await self._socket.send_text(result.text)
+
+    async def _finish(self) -> None:
+        await self._answer(self._stream.flush)
+        for text in self._slot.results.ending():
+            await self._socket.send_text(text)
 
 
 def _time_in(text: str) -> float | None:

@@ -1,21 +1,20 @@
 """POST /v1/track: a video in, its frames' results out."""
 
-import contextlib
-import tempfile
 from collections.abc import AsyncIterator
 from pathlib import Path
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, HTTPException, Query, Request
 
-from tubelet.api import Run, track
+from tubelet.api import Run
 from tubelet.errors import TubeletError
-from tubelet.media.reader import open_source
-from tubelet.media.writers import json_line
+from tubelet.serving.scratch import scratch_folder
 from tubelet.serving.server.bodies import UPLOADS
 from tubelet.serving.server.options import Options
 from tubelet.serving.server.replies import JsonLines, explain, problem
+from tubelet.serving.server.schema import lines_of
 from tubelet.serving.server.service import STOPPING, Service, Slot, TheService
+from tubelet.serving.server.sources import open_upload
 
 BODY = {"required": True, "content": {"video/*": {"schema": {"type": "string", "format": "binary"}}}}
 
@@ -27,7 +26,7 @@ async def _slot(service: TheService) -> AsyncIterator[Slot]:
         yield slot
 
 
-@router.post(UPLOADS, response_class=JsonLines, openapi_extra={"requestBody": BODY})
+@router.post(UPLOADS, openapi_extra={"requestBody": BODY}, **lines_of())
 async def track_video(
     request: Request,
     options: Annotated[Options, Query()],
@@ -36,23 +35,17 @@ async def track_video(
 ) -> JsonLines:
     """The body is a video file. The answer has a JSON line for each frame, as `tubelet track` writes them.
 
+    With a line or a zone, the totals follow.
     If the video is damaged or the work is cut short, the last line is `{"error": "..."}`.
     """
     if request.headers.get("content-type", "").startswith("multipart/"):
         raise HTTPException(
             415, "the body is a form; send the video itself, as `curl --data-binary @FILE` does"
         )
-    keywords = options.keywords("clip")
-    await slot.call(lambda: slot.engine.stream(**keywords))  # a bad option is told before the upload
+    await slot.call(slot.configure, options, "clip")  # a bad option is told before the upload
     path = await _receive(request, service, slot)
-
-    def start() -> Run:
-        source = open_source(path)
-        service.check_frame(source.width, source.height)
-        return slot.cleanup.enter_context(contextlib.closing(track(source, engine=slot.engine, **keywords)))
-
     try:
-        run = await slot.call(start)
+        run = await slot.call(lambda: slot.track(open_upload(path, slot)))
     except TubeletError as error:
         raise HTTPException(400, _without(path, error)) from None
     return JsonLines(_results(run, path, service, slot))
@@ -61,7 +54,7 @@ async def track_video(
 async def _receive(request: Request, service: Service, slot: Slot) -> Path:
     """On disk, since an MP4's index may come last. With no suffix it can only be read as a video file."""
     try:
-        path = Path(slot.cleanup.enter_context(tempfile.TemporaryDirectory(prefix="tubelet-")), "upload")
+        path = slot.cleanup.enter_context(scratch_folder()) / "upload"
         with path.open("wb") as file:
             async for chunk in request.stream():
                 if service.overdue:
@@ -73,14 +66,16 @@ async def _receive(request: Request, service: Service, slot: Slot) -> Path:
 
 
 async def _results(run: Run, path: Path, service: Service, slot: Slot) -> AsyncIterator[str]:
+    results, failure = map(slot.results.of, run), []
     try:
-        while (frame := await slot.call(next, run, None)) is not None:
+        while result := await slot.call(next, results, None):
+            yield result.text
             if service.overdue:
                 raise TubeletError(STOPPING)
-            service.metrics.count("upload", frame)
-            yield json_line(frame)
     except Exception as error:
-        yield problem(_without(path, error))
+        failure = [problem(_without(path, error))]
+    for text in slot.results.ending() + failure:
+        yield text
     await service.release(slot)
 
 

@@ -26,10 +26,10 @@ HANDSHAKE = (
 
 
 def growing(path, size, codec="libx264", pix_fmt="yuv420p"):
-    """Six small frames, then four of `size`, as a browser records when its connection improves."""
+    """Ten small frames, then four of `size`, as a browser records when its connection improves."""
     with av.open(path, "w") as out:
         stream, number = None, 0
-        for (width, height), count in (((96, 64), 6), (size, 4)):
+        for (width, height), count in (((96, 64), 10), (size, 4)):
             encoder = av.CodecContext.create(codec, "w")
             encoder.width, encoder.height, encoder.pix_fmt, encoder.max_b_frames = width, height, pix_fmt, 0
             encoder.framerate = 25
@@ -94,7 +94,7 @@ def test_a_video_that_grows_is_held_to_the_limits(serve, alone, tmp_path, name, 
     ]:
         *frames, last = records(serve(**limits).track(video).text)
         assert why in last["error"]
-        assert 6 <= len(frames) <= 6 + ("memory_bytes" in limits)
+        assert 10 <= len(frames) <= 10 + ("memory_bytes" in limits)
 
 
 @pytest.mark.parametrize(

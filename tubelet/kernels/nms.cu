@@ -55,7 +55,7 @@ KERNEL(nms, MOST_BOXES, NmsArguments) {
 
     // From here a thread stands for the box of its rank. Boxes are settled 32 at a time.
     const float score = real ? scores[origins[me]] : 0;
-    bool suppressed = !real || score != score;
+    bool suppressed = !real || score != score || score == 0;
     for (int first = 0; first < a.count; first += 32) {
         const int size = min(32, a.count - first);
         unsigned mine = 0;

@@ -13,7 +13,8 @@ MOST_BOXES = 1024
 class Nms(nn.Module):
     """Exact greedy suppression within each group. Of equal scores, the lower index wins.
 
-    A NaN score becomes 0 and suppresses nothing. A box that is inverted or holds a NaN overlaps nothing.
+    A score of 0 or NaN suppresses nothing, and gives 0.
+    A box that is inverted or holds a NaN overlaps nothing.
     """
 
     def __init__(self, threshold: float) -> None:
@@ -30,37 +31,40 @@ class Nms(nn.Module):
 
         Returns the scores, with 0 for the suppressed.
         """
-        together = groups[:, :, None] == groups[:, None, :]
+        counted = (scores != 0) & ~scores.isnan()
         select = self._select_in_onnx if torch.onnx.is_in_onnx_export() else self._select
-        return (torch.where(select(boxes, scores, together) & ~scores.isnan(), scores, 0.0),)
+        return (torch.where(select(boxes, scores, groups, counted) & counted, scores, 0.0),)
 
-    def _select(self, boxes: Tensor, scores: Tensor, together: Tensor) -> Tensor:
+    def _select(self, boxes: Tensor, scores: Tensor, groups: Tensor, counted: Tensor) -> Tensor:
         index = torch.arange(scores.shape[1], device=scores.device)
         mine, theirs = scores[:, :, None], scores[:, None, :]
         beats = (mine > theirs) | ((mine == theirs) & (index[:, None] < index))
-        suppresses = beats & together & (iou(boxes[:, :, None], boxes[:, None, :]) > self.threshold)
+        rivals = (groups[:, :, None] == groups[:, None, :]) & counted[:, :, None]
+        suppresses = beats & rivals & (iou(boxes[:, :, None], boxes[:, None, :]) > self.threshold)
         # Each round settles at least the best box still in doubt, and the only fixed point is the greedy one.
         kept = torch.ones_like(scores, dtype=torch.bool)
         while not torch.equal(kept, again := ~(suppresses & kept[:, :, None]).any(1)):
             kept = again
         return kept
 
-    def _select_in_onnx(self, boxes: Tensor, scores: Tensor, together: Tensor) -> Tensor:
-        """NonMaxSuppression, where a group's class is the index of its first box."""
+    def _select_in_onnx(self, boxes: Tensor, scores: Tensor, groups: Tensor, counted: Tensor) -> Tensor:
+        """NonMaxSuppression, with a class for each group that has a box with a score."""
         batch, count = scores.shape
-        index = torch.arange(count)
-        first = torch.where(together, index, count).amin(2)
-        member = (first[:, None, :] == index[:, None]) & ~scores.isnan()[:, None, :]
+        groups = torch.where(counted, groups, -1)
+        present = _of_unknown_length("Unique", [groups.flatten()], counted)
+        member = (groups[:, None, :] == present[:, None]) & counted[:, None, :]
         by_class = torch.where(member, scores[:, None, :], -torch.inf)
         proper = (boxes[..., 2:3] > boxes[..., 0:1]) & (boxes[..., 3:4] > boxes[..., 1:2])
         limits = [torch.tensor([limit]) for limit in (MOST_BOXES, self.threshold, torch.finfo().min)]
-        unknown = member.sum().item()  # only names the output's length, and leaves no node behind
-        torch._check(unknown >= 0)
-        chosen = torch.onnx.ops.symbolic(
-            "NonMaxSuppression",
-            [torch.where(proper, boxes, 0.0), by_class, *limits],
-            dtype=torch.int64,
-            shape=[unknown, 3],  # type: ignore[list-item]
-        )
+        inputs = [torch.where(proper, boxes, 0.0), by_class, *limits]
+        chosen = _of_unknown_length("NonMaxSuppression", inputs, member, 3)
         flat = chosen[:, 0] * count + chosen[:, 2]
         return torch.zeros(batch * count).scatter(0, flat, 1.0).reshape(batch, count) > 0
+
+
+def _of_unknown_length(operator: str, inputs: list[Tensor], flags: Tensor, *columns: int) -> Tensor:
+    """An ONNX operator's int64 output. The sum of `flags` only names its length, and leaves no node."""
+    unknown = flags.sum().item()
+    torch._check(unknown >= 0)
+    shape: Any = [unknown, *columns]
+    return torch.onnx.ops.symbolic(operator, inputs, dtype=torch.int64, shape=shape)

@@ -1,6 +1,6 @@
 """The default detector's pinned checkpoint."""
 
-from tubelet.bundles.manifest import Detector, Policy, Preprocessing
+from tubelet.bundles.manifest import Detector, Preprocessing
 
 DETR_R50 = Detector(
     name="facebook/detr-resnet-50",
@@ -10,4 +10,3 @@ DETR_R50 = Detector(
         short_side=800, long_side=1333, mean=(0.485, 0.456, 0.406), std=(0.229, 0.224, 0.225)
     ),
 )
-DETR_POLICY = Policy(start_score=0.9, keep_score=0.6, keyframe_rate=3.0)

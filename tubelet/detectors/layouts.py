@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 
 from tubelet.bundles.schema import build
 from tubelet.detectors.canvas import Canvas
-from tubelet.detectors.detr import DETR_POLICY, DETR_R50
+from tubelet.detectors.detr import DETR_R50
+from tubelet.detectors.policies import DETR_POLICY
 
 Floats = NDArray[np.float32]
 Outputs = Mapping[str, Floats]

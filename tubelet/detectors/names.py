@@ -49,14 +49,14 @@ def _checked(names: Any, where: str) -> tuple[str, ...]:
         names = [by_id.get(number, "N/A") for number in range(max(by_id, default=-1) + 1)]
     if not (isinstance(names, list) and 0 < len(names) <= MOST_LABELS):
         raise TubeletError(f"{where}: needs one or more class names, listed in the order of their ids")
-    return tuple(_name(name, number, where) for number, name in enumerate(names))
+    return tuple(checked_name(name, f"class {number}", where) for number, name in enumerate(names))
 
 
-def _name(given: Any, number: int, where: str) -> str:
+def checked_name(given: Any, what: str, where: str) -> str:
     name = " ".join(given.split()) if isinstance(given, str) else ""
     if not 0 < len(name) <= LONGEST_LABEL or CONTROLS.search(name):
         raise TubeletError(
-            f"{where}: class {number} is {reprlib.repr(given)}; "
+            f"{where}: {what} is {reprlib.repr(given)}; "
             f"class names are text of 1 to {LONGEST_LABEL} characters"
         )
     return name

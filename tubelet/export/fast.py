@@ -7,7 +7,8 @@ from pathlib import Path
 from tubelet.bundles.bundle import SHIPPED, Bundle
 from tubelet.bundles.cache import fetch
 from tubelet.bundles.manifest import WEIGHTS
-from tubelet.detectors.detr import DETR_POLICY, DETR_R50
+from tubelet.detectors.detr import DETR_R50
+from tubelet.detectors.policies import DETR_POLICY
 from tubelet.errors import TubeletError
 from tubelet.export.output import replacing
 from tubelet.export.writer import write_bundle

@@ -1,0 +1,12 @@
+"""How the tracker takes each family's detections."""
+
+from tubelet.bundles.manifest import Policy
+
+DETR_POLICY = Policy(start_score=0.9, keep_score=0.6, keyframe_rate=3.0)
+
+POLICIES = {
+    "yolo": Policy(start_score=0.4, keep_score=0.1, keyframe_rate=3.0),  # Ultralytics' and YOLOv6
+    "yolox": Policy(start_score=0.4, keep_score=0.1, keyframe_rate=3.0),
+    "rt-detr": Policy(start_score=0.5, keep_score=0.25, keyframe_rate=3.0),  # D-FINE and RF-DETR too
+    "detr": DETR_POLICY,
+}

@@ -1,7 +1,8 @@
 """A folder of graphs and weights. Opening one reads JSON and hashes files; it runs nothing from it."""
 
 import os
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
@@ -16,6 +17,7 @@ SHIPPED = Path(__file__).resolve().parent / "fast"
 class Bundle:
     folder: Path
     manifest: Manifest
+    elsewhere: Mapping[str, Path] = field(default_factory=dict)  # files that are not in the folder, by name
 
     @staticmethod
     def open(folder: str | os.PathLike[str] | None = None) -> "Bundle":
@@ -29,10 +31,13 @@ class Bundle:
                 bundle._checked(name)
         return bundle
 
+    def file(self, name: str) -> Path:
+        return self.elsewhere.get(name, self.folder / name)
+
     @property
     def weights(self) -> Path:
         """The trained modules' weights."""
-        return self.folder / WEIGHTS
+        return self.file(WEIGHTS)
 
     @cached_property
     def detector_weights(self) -> Path:
@@ -49,18 +54,17 @@ class Bundle:
     def graph(self, stage: str, precision: str) -> Path:
         """That graph, with the weights it points into beside it. Load it by this path, not from bytes."""
         name = self.graph_name(stage, precision)
-        if self.manifest.stages[stage].uses_detector and self.detector_weights.parent != self.folder:
-            return cache.place(
-                self.folder / name, self.manifest.checksums[name], self.detector_weights.parent
-            )
-        return self.folder / name
+        path = self.file(name)
+        if self.manifest.stages[stage].uses_detector and self.detector_weights.parent != path.parent:
+            return cache.place(path, self.manifest.checksums[name], self.detector_weights)
+        return path
 
     def _checked(self, name: str) -> Path:
-        path = self.folder / name
+        path = self.file(name)
         try:
             if not path.is_file():
                 raise TubeletError(f"{path}: missing from the bundle; {MEND}")
-            if path.resolve().parent != self.folder.resolve():
+            if path.resolve().parent != path.parent.resolve():
                 raise TubeletError(f"{path}: a link that leaves the bundle's folder; copy the file in")
             if cache.checksum(path) != self.manifest.checksums[name]:
                 raise TubeletError(f"{path}: damaged (its checksum is not the manifest's); {MEND}")

@@ -3,13 +3,20 @@
 import hashlib
 import os
 import shutil
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
+from typing import TypeVar
 
 from filelock import FileLock
 
 from tubelet.bundles.download import download
 from tubelet.bundles.manifest import DETECTOR_WEIGHTS, Detector
 from tubelet.errors import TubeletError
+
+Made = TypeVar("Made")
 
 
 def cache_folder() -> Path:
@@ -42,16 +49,48 @@ def fetch(detector: Detector) -> Path:
     return path
 
 
-def place(graph: Path, digest: str, folder: Path) -> Path:
-    """A copy of `graph` in `folder`: runtimes read weights only from real files beside a graph."""
-    path = folder / f"{digest[:16]}.{graph.name}"
+def place(graph: Path, digest: str, weights: Path) -> Path:
+    """A copy of `graph` beside `weights`: runtimes read weights only from real files beside a graph.
+
+    Where their folder is read-only, both are copied to one that lasts as long as this process.
+    """
+    name = f"{digest[:16]}.{graph.name}"
+    with suppress(OSError):
+        return _copied(graph, digest, weights.with_name(name))
     try:
-        if not _holds(path, digest):
-            with FileLock(folder / "lock"):
-                shutil.copyfile(graph, folder / "graph.partial").replace(path)
+        folder = _scratch_folder() / checksum(weights)
+        folder.mkdir(exist_ok=True)
+        _copied(weights, folder.name, folder / weights.name)
+        return _copied(graph, digest, folder / name)
     except OSError as error:
-        raise _unusable(folder, error) from None
+        raise _unusable(weights.parent, error) from None
+
+
+def _copied(source: Path, digest: str, path: Path) -> Path:
+    if not _holds(path, digest):
+        with FileLock(path.with_name("lock")):
+            shutil.copyfile(source, path.with_name("copy.partial")).replace(path)
     return path
+
+
+def in_cache(name: Path, make: Callable[[Path], Made]) -> Made:
+    """`make(path)` for that path in the cache or, where that cannot be written, in a temporary folder."""
+    with suppress(OSError):
+        return make(cache_folder() / name)
+    try:
+        return make(_scratch_folder() / name)
+    except OSError as error:
+        raise _unusable(cache_folder(), error) from None
+
+
+def _scratch_folder() -> Path:
+    """Stands in for a read-only cache, until this process ends."""
+    return Path(_scratch().name)
+
+
+@cache
+def _scratch() -> tempfile.TemporaryDirectory[str]:
+    return tempfile.TemporaryDirectory(prefix="tubelet-")
 
 
 def _download_checked(detector: Detector, path: Path) -> None:

@@ -62,10 +62,19 @@ class Option:
 
 @dataclass(frozen=True)
 class OwnDetectorSpec:
-    """A user's detector, which the Python host runs from detector.onnx in place of the `detect` programs."""
+    """Format 1's way to hold a user's detector: detector.onnx, which Python makes stages of on loading."""
 
     names: tuple[str, ...]  # by the model's class ids
     size: int | None = None
+
+
+@dataclass(frozen=True)
+class DetectorModel:
+    """Which of a user's models the stage "detect" is. It is only told to the user."""
+
+    name: str
+    layout: str
+    precision: str  # of the model as it came, which is that stage's "fp32" graph
 
 
 @dataclass(frozen=True)
@@ -106,6 +115,7 @@ class Manifest:
     groups: tuple[int, ...] = ()  # by class: those with one number may share a track. Empty if none do
     reported: tuple[int, ...] = ()  # by class: the class that it is reported as. Empty if each is itself
     context: int = 0  # entries of clip mode's window that stay after their frames are given out
+    detector_model: DetectorModel | None = None  # None where the detector is `detector`, or there is none
     own_detector: OwnDetectorSpec | None = None
 
     def write(self, path: Path) -> None:

@@ -1,133 +1,156 @@
-"""A detector in an ONNX file, run by ONNX Runtime."""
+"""Reads a detector's ONNX file, runs it once, and describes it."""
 
 import re
-from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+import onnx
 
-from tubelet.boxes import iou
-from tubelet.bundles.bundle import Bundle
-from tubelet.bundles.sessions import CPU, open_session
-from tubelet.detectors import layouts
-from tubelet.detectors.base import Image, OwnDetector
-from tubelet.detectors.canvas import to_frame
-from tubelet.detectors.names import stored_labels
+from tubelet.bundles.sessions import open_session
+from tubelet.detectors import coco, layouts
+from tubelet.detectors.base import SPARE_FIRST, SPARE_LAST
+from tubelet.detectors.description import Description
+from tubelet.detectors.names import UNUSED, Names, checked_names, stored_labels
 from tubelet.errors import TubeletError
-from tubelet.frame import Detections
 
 DTYPES = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
-USUAL_SIDE = 640
-MOST_CANDIDATES = 10_000
-UNUSED = "N/A"  # the name of a class id that has no class
-COCO_IDS = [i for i in range(1, 91) if i not in (12, 26, 29, 30, 45, 66, 68, 69, 71, 83)]
+USUAL_SIDE, LARGEST_SIDE = 640, 8192
+UNLABELLED = "unlabelled"  # a class id past the last of the user's labels
 
 
-class OnnxDetector(OwnDetector):
-    def __init__(
-        self,
-        path: Path,
-        names: tuple[str, ...] | None = None,
-        size: int | None = None,
-        threads: int = 1,
-        providers: Sequence[Any] = CPU,
-    ) -> None:
-        """names: by the model's class ids, in place of its own; size: its input's longer side."""
-        self.path = path
-        self._session = open_session(path, providers, threads, mend="export the model to ONNX again")
-        metadata, inputs = self._session.get_modelmeta().custom_metadata_map, self._session.get_inputs()
+class OnnxFile:
+    def __init__(self, path: Path, name: str, size: int | None) -> None:
+        """name: as the user gave it; size: its input's longer side."""
+        self.path, self.name, self._chosen = path, name, size
+        self._session = open_session(path, mend="export the model to ONNX again")
+        self._metadata = self._session.get_modelmeta().custom_metadata_map
+        inputs = self._session.get_inputs()
         shape = inputs[0].shape if len(inputs) == 1 and inputs[0].type in DTYPES else []
-        if len(shape) != 4 or shape[1] != 3 or (isinstance(shape[0], int) and shape[0] != 1):
-            raise self._unknown(self._session.get_outputs())
-        free = not all(isinstance(side, int) for side in shape[2:])
-        if size and not free and abs(size - max(shape[2:])) > 16:  # sizes are rounded to the stride
+        if len(shape) != 4 or shape[1] != 3:
+            raise self._unknown()
+        batch, _, *sides = (side if isinstance(side, int) else None for side in shape)
+        if batch not in (None, 1):
+            raise TubeletError(f"{name}: takes only batches of {batch}; export it with a batch of 1, or any")
+        stored = map(int, re.findall(r"\d{2,4}", self._metadata.get("imgsz", "")))
+        longer = -(-(size or max(stored, default=USUAL_SIDE)) // self._stride) * self._stride
+        self.size = tuple(side or longer for side in sides)
+        if size and any(sides) and abs(size - max(self.size)) > 16:  # sizes are rounded to the stride
             raise TubeletError(
-                f"{path}: takes only {shape[3]}x{shape[2]} pixels; export it at {size}, or with free sizes"
+                f"{name}: takes only {self.size[1]}x{self.size[0]} pixels; "
+                f"export it at {size}, or with free sizes"
             )
-        side = size or max(map(int, re.findall(r"\d{2,4}", metadata.get("imgsz", ""))), default=USUAL_SIDE)
-        sides = (-(-side // 32) * 32,) * 2 if free else tuple(shape[2:])
-        if max(sides) > 8192:
-            raise self._unknown(self._session.get_outputs())
-        blank = self._run(np.zeros((1, 3, *sides), np.float32))
-        try:
-            layout = layouts.recognise(blank, sides, free, metadata)
-        except (ValueError, RecursionError):
-            layout = None
-        if layout is None:
-            raise self._unknown(self._session.get_outputs(), blank)
-        self._layout, self.min_score = layout, layout.min_score
-        self.names = self._names(
-            names or ("names" in metadata and stored_labels(metadata["names"], str(path)))
-        )
-        self.labels = tuple(dict.fromkeys(name for name in self.names if name != UNUSED))
-        class_ids = {label: number for number, label in enumerate(self.labels)}
-        self._class_ids = np.array([class_ids.get(name, -1) for name in self.names])
+        if max(self.size) > LARGEST_SIDE:
+            raise self._unknown()
+        self.outputs = self.run(1, self.size)
+        small = (2 * self._stride, 4 * self._stride)
+        self.free = not any(sides) and self._takes(1, small)
+        self.batches = batch is None and self._takes(2, small if self.free else self.size)
 
-    def find(self, image: Image, whole: tuple[int, int], weakest: float) -> Detections:
-        layout = self._layout
-        pixels, corners = layout.canvas.draw(image, whole)
-        boxes, table = layout.decode(self._run(pixels), pixels.shape[2:])
-        if layout.classes is None:
-            scores, columns = table.T
-            if not np.isin(columns[scores > 0], np.arange(len(self.names))).all():
-                raise TubeletError(
-                    f"{self.path}: its last column is not one of {len(self.names)} class ids; "
-                    "check that it is a YOLO export, and give all its classes with --labels FILE"
-                )
-            columns = np.where(scores > 0, columns, 0).astype(np.int64)
-        else:
-            table = table[:, : len(self.names)] * (self._class_ids >= 0)
-            scores, columns = table.max(1), table.argmax(1)
-        class_ids = self._class_ids[columns]
-        rows = np.flatnonzero((scores > weakest) & (class_ids >= 0) & np.isfinite(boxes).all(1))
-        rows = rows[np.argsort(-scores[rows], kind="stable")[:MOST_CANDIDATES]]
-        if layout.nms:  # the bundle's own takes too few boxes for a crowd's repeats
-            rows = rows[_survivors(boxes[rows], class_ids[rows], layout.nms)]
-        return Detections(to_frame(boxes[rows], corners, image), scores[rows], class_ids[rows])
+    @property
+    def _stride(self) -> int:
+        return 64 if self._metadata.get("stride") == "64" else 32
 
-    def _run(self, pixels: NDArray[np.float32]) -> layouts.Outputs:
+    def run(self, batch: int, size: tuple[int, ...]) -> layouts.Outputs:
+        """Its outputs for blank pictures."""
         (spec,) = self._session.get_inputs()
         try:
-            values = self._session.run(None, {spec.name: pixels.astype(DTYPES[spec.type], copy=False)})
+            values = self._session.run(None, {spec.name: np.zeros((batch, 3, *size), DTYPES[spec.type])})
             names = [output.name for output in self._session.get_outputs()]
             return {name: np.asarray(value, np.float32) for name, value in zip(names, values, strict=True)}
         except Exception as error:  # ONNX Runtime's errors have no narrower base
             raise TubeletError(
-                f"{self.path}: fails on {pixels.shape[3]}x{pixels.shape[2]} pixels "
+                f"{self.name}: fails on {size[1]}x{size[0]} pixels "
                 f"({' '.join(str(error).split())[-200:]}); give a --detector-size that it takes"
             ) from None
 
-    def _names(self, names: Any) -> tuple[str, ...]:
-        """By the model's class ids. Without any, as many classes as COCO has are taken to be COCO's."""
-        count, spare = self._layout.classes, self._layout.background
-        if not names and count in (len(COCO_IDS), COCO_IDS[-1] + 1):
-            coco = Bundle.open().manifest.labels
-            by_id = dict(zip(COCO_IDS, coco, strict=True))
-            return coco if count == len(coco) else tuple(by_id.get(i, UNUSED) for i in range(count))
-        if not names:
-            raise TubeletError(f"{self.path}: holds no class names; give them with --labels FILE, one a line")
-        if count not in (None, len(names), len(names) + spare):
-            raise TubeletError(f"{self.path}: has {count} classes, not {len(names)}; give one label for each")
-        return tuple(names)
+    def _takes(self, batch: int, size: tuple[int, ...]) -> bool:
+        """An export may call an axis free, and yet have its size built in."""
+        try:
+            return all(value.shape[:1] == (batch,) for value in self.run(batch, size).values())
+        except TubeletError:
+            return False
 
-    def _unknown(self, outputs: Sequence[Any], values: layouts.Outputs | None = None) -> TubeletError:
+    def load(self) -> tuple[onnx.ModelProto, list[Path]]:
+        """The model, and the other files that it keeps weights in."""
+        model = onnx.load(self.path, "protobuf", load_external_data=False)
+        entries = (entry for tensor in model.graph.initializer for entry in tensor.external_data)
+        files = sorted({self.path.parent / entry.value for entry in entries if entry.key == "location"})
+        try:
+            onnx.load_external_data_for_model(model, str(self.path.parent))
+        except (onnx.checker.ValidationError, OSError, ValueError) as error:
+            raise TubeletError(
+                f"{self.name}: its weights cannot be read ({error}); save it as one file"
+            ) from None
+        return model, files
+
+    def describe(self, layout: str | None, labels: Names | None) -> Description:
+        try:
+            found = layouts.fitting(self.outputs, self.size, self.free, self._metadata)
+        except (ValueError, IndexError, RecursionError):
+            found = []
+        if not found:
+            raise self._unknown()
+        fit = " or ".join(each.layout for each in found)
+        if layout and not (found := [each for each in found if each.layout == layout]):
+            raise TubeletError(f"{self.name}: its outputs are not those of layout {layout}, but of {fit}")
+        # RF-DETR's two are one where every slot has a name.
+        named = [
+            replace(each, names=self._names(each, labels)) for each in layouts.told_apart(found, self.outputs)
+        ]
+        if len({(each.canvas, each.names) for each in named}) > 1:
+            raise TubeletError(f"{self.name}: {_doubt(named[0].layout)}; say which with --layout {fit}")
+        description = named[0]
+        if len(named) > 1:
+            description = replace(description, layout="rf-detr")
+        if description.canvas.size is None and not self._chosen:
+            description = replace(description, canvas=replace(description.canvas, enlarge=False))
+        return description
+
+    def _names(self, description: Description, labels: Names | None) -> tuple[str, ...]:
+        """By the model's class ids. Without any, as many classes as COCO has are taken to be COCO's."""
+        count = layouts.class_slots(description, self.outputs)
+        spare = description.layout in (SPARE_FIRST, SPARE_LAST)
+        if labels:
+            names = labels.for_classes(count - spare if count else None)
+        elif by_id := spare and layouts.rf_detr_metadata(self._metadata).get("class_id_to_name"):
+            names = checked_names(by_id, self.name).by_id
+            names += (UNUSED,) * ((count or 0) - len(names))
+        elif "names" in self._metadata:
+            names = coco.respelled(stored_labels(self._metadata["names"], self.name).for_classes(count))
+        elif count == len(coco.LABELS):
+            names = coco.LABELS
+        elif count == coco.CATEGORY_IDS[-1] + 1:
+            known = dict(zip(coco.CATEGORY_IDS, coco.LABELS, strict=True))
+            names = tuple(known.get(number, UNUSED) for number in range(count))
+        else:
+            raise TubeletError(f"{self.name}: holds no class names; give them with --labels FILE, one a line")
+        if count is None:  # it does not say how many it has, so the user's list may be too short
+            return (*names, UNLABELLED) if labels else names
+        if spare and len(names) == count - 1:
+            return (UNUSED, *names) if description.layout == SPARE_FIRST else (*names, UNUSED)
+        if len(names) != count:
+            has = f"{count - 1} classes and a spare slot" if spare else f"{count} classes"
+            raise TubeletError(f"{self.name}: has {has}, not {len(names)}; give one label for each")
+        return names
+
+    def _unknown(self) -> TubeletError:
+        values = getattr(self, "outputs", None)
         takes = ", ".join(f"{each.name} {each.type} {each.shape}" for each in self._session.get_inputs())
-        gives = ", ".join(f"{o.name} {list(values[o.name].shape) if values else o.shape}" for o in outputs)
+        gives = ", ".join(
+            f"{each.name} {list(values[each.name].shape) if values else each.shape}"
+            for each in self._session.get_outputs()
+        )
         return TubeletError(
-            f"{self.path}: unknown layout (it takes {takes}, and gives {gives}); "
+            f"{self.name}: unknown layout (it takes {takes}, and gives {gives}); "
             f"give a detection model from {layouts.KNOWN}, or wrap it in a callable in Python"
         )
 
 
-def _survivors(boxes: NDArray[np.float32], class_ids: NDArray[np.int64], threshold: float) -> list[int]:
-    """Greedy suppression within each class. The boxes are best first."""
-    kept, left = [], np.arange(len(boxes))
-    while len(left):
-        best, left = left[0], left[1:]
-        kept.append(best)
-        left = left[
-            (iou(boxes[best, None], boxes[left])[0] <= threshold) | (class_ids[left] != class_ids[best])
-        ]
-    return kept
+def _doubt(layout: str) -> str:
+    if layout == SPARE_FIRST:
+        return (
+            "has one class slot more than there are labels, and does not say which is spare (the first after "
+            "fine-tuning RF-DETR 1.1 to 1.4.1 on a Roboflow COCO export, the last in 1.13)"
+        )
+    return "YOLOX and YOLOv6 both give these outputs, but take different pixels"

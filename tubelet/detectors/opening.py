@@ -1,24 +1,29 @@
-"""From what a user names to a detector."""
+"""From what a user names to a bundle that runs it."""
 
 import hashlib
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from numbers import Integral
 from pathlib import Path
-from typing import Any
 
 from filelock import FileLock
 
 from tubelet.bundles.bundle import Bundle
-from tubelet.bundles.cache import cache_folder
-from tubelet.bundles.sessions import CPU, onnxruntime, usable_cores
-from tubelet.detectors.base import CallableDetector, DetectorChoice, OwnDetector
-from tubelet.detectors.names import Labels, read_labels
-from tubelet.detectors.onnx_file import OnnxDetector
+from tubelet.bundles.cache import checksum, in_cache
+from tubelet.bundles.manifest import OWN_DETECTOR
+from tubelet.bundles.sizing import Canvas
+from tubelet.detectors.base import LAYOUTS, DetectorChoice, DetectorFunction
+from tubelet.detectors.groups import with_groups, with_labels
+from tubelet.detectors.names import Labels, Names, read_labels
+from tubelet.detectors.stored import stored_stages
+from tubelet.detectors.wiring import DetectorStages, nms_stage, resize_stage, with_stages, without_detector
 from tubelet.errors import TubeletError
 
-CONVERSION = 1  # raise it when converted models change, so that the cache's are made again
+CONVERSION = 2  # raise it when converted models change, so that the cache's are made again
+LEAST_SIZE, MOST_SIZE = 64, 4096
 
 
 def with_detector(
@@ -29,33 +34,87 @@ def with_detector(
     size: int | None = None,
     layout: str | None = None,
     groups: Mapping[str, Sequence[str]] | None = None,
-) -> tuple[Bundle, Callable[[Any], Any] | None]:
+) -> tuple[Bundle, DetectorFunction | None]:
     """The bundle with the user's detector and classes, and the detector itself if it is a callable."""
     manifest, names = bundle.manifest, None if labels is None else read_labels(labels)
-    if choice is None:
-        return replace(bundle, manifest=replace(manifest, labels=names or manifest.labels)), None
-    own = open_detector(choice, names, manifest.labels, size, None, None)
-    manifest = replace(manifest, labels=own.labels)
-    return replace(bundle, manifest=manifest), lambda image: own.find(image, image.shape[:2], 0.1)
+    if choice is None and (own := manifest.own_detector):
+        choice, size = bundle.file(OWN_DETECTOR), size or own.size
+        names = names or Names(own.names, str(choice))
+    if (choice is not None or names or size or groups) and manifest.preset != "fast":
+        raise TubeletError(f"the {manifest.preset} preset has its own detector and classes; use the fast one")
+    if layout not in (None, *LAYOUTS):
+        raise TubeletError(f"layout {layout!r}: unknown; choose from {', '.join(LAYOUTS)}")
+    function = choice if callable(choice) else None
+    if choice is not None and not callable(choice):
+        bundle = _with_model(without_detector(bundle), choice, names, size, layout)
+    elif layout:
+        raise TubeletError("layout: describes an ONNX file; give one as the detector, or leave it out")
+    elif function and size is not None:
+        raise TubeletError("detector_size: a callable sizes its own input; leave it out")
+    else:
+        if names and (given := names.for_classes(None)) != manifest.labels:
+            bundle = without_detector(replace(bundle, manifest=with_labels(bundle.manifest, given)))
+        if size is not None:
+            bundle = _resized(bundle, size)
+    if groups:
+        bundle = replace(bundle, manifest=with_groups(bundle.manifest, groups))
+    return bundle, function
 
 
-def open_detector(
-    choice: DetectorChoice,
-    names: tuple[str, ...] | None,
-    usual_names: tuple[str, ...],
-    size: int | None,
-    threads: int | None,
-    gpu: int | None,
-) -> OwnDetector:
-    """usual_names: for a callable that comes with none; gpu: the one to run on, if ONNX Runtime can."""
-    if callable(choice):
-        if size:
-            raise TubeletError("detector_size: a callable sizes its own input; leave it out")
-        return CallableDetector(choice, names or usual_names)
-    providers: tuple[Any, ...] = CPU
-    if gpu is not None and "CUDAExecutionProvider" in onnxruntime.get_available_providers():
-        providers = (("CUDAExecutionProvider", {"device_id": gpu}), *CPU)
-    return OnnxDetector(onnx_file(choice, size), names, size, threads or usable_cores(), providers)
+def _with_model(
+    bundle: Bundle, choice: str | os.PathLike[str], names: Names | None, size: int | None, layout: str | None
+) -> Bundle:
+    size = None if size is None else _checked_size(size, MOST_SIZE)
+    name, path = os.fspath(choice), onnx_file(choice, size)
+
+    def write(folder: Path) -> DetectorStages:
+        from tubelet.detectors.building import write_model
+        from tubelet.detectors.onnx_file import OnnxFile
+
+        return write_model(bundle, OnnxFile(path, name, size), layout, names, folder)
+
+    try:
+        digest = checksum(path)
+    except OSError as error:
+        raise TubeletError(f"{name}: cannot be read ({error.strerror})") from None
+    nms = bundle.manifest.stages[nms_stage(bundle.manifest)]
+    terms = digest, size, layout, names and replace(names, where=""), nms
+    stages, folder = stored_stages(
+        (*terms, Path(name).name, bundle.manifest.checksums[nms.graphs["fp32"]]), write, path.parent
+    )
+    return with_stages(replace(bundle, manifest=with_labels(bundle.manifest, stages.labels)), stages, folder)
+
+
+def _resized(bundle: Bundle, size: int) -> Bundle:
+    """The bundle's own detector, with that longer side."""
+    stage = bundle.manifest.stages.get(resize_stage("rgb"))
+    if not (stage and stage.kernel):
+        raise TubeletError("detector_size: there is no detector for these labels; give one, or leave it out")
+    canvas = Canvas.of(stage.kernel.settings)
+    if canvas.size:
+        if _checked_size(size, MOST_SIZE) == max(canvas.size):
+            return bundle
+        raise TubeletError(
+            f"{bundle.folder}: its detector takes only {canvas.size[1]}x{canvas.size[0]} pixels; "
+            "export it again at that size"
+        )
+    axis = bundle.manifest.axes["detector_width"]
+    canvas = replace(canvas, long=_checked_size(size, axis.most), least=axis.least, enlarge=True)
+
+    def write(folder: Path) -> DetectorStages:
+        from tubelet.detectors.building import write_resizing
+
+        return write_resizing(canvas, folder)
+
+    return with_stages(bundle, *stored_stages(canvas, write))
+
+
+def _checked_size(size: int, most: int) -> int:
+    if not (isinstance(size, Integral) and LEAST_SIZE <= int(size) <= most):
+        raise TubeletError(
+            f"detector size {size!r}: choose a whole number of pixels from {LEAST_SIZE} to {most}"
+        )
+    return int(size)
 
 
 def onnx_file(choice: str | os.PathLike[str], size: int | None) -> Path:
@@ -78,18 +137,17 @@ def onnx_file(choice: str | os.PathLike[str], size: int | None) -> Path:
             "dfine-nano-coco, or a folder with config.json (export .pt and .pth files to ONNX first)"
         )
     key = hashlib.sha256(repr((CONVERSION, name, stamp, size)).encode()).hexdigest()[:16]
-    converted = cache_folder() / "converted" / f"{path.resolve().name}-{key}.onnx"
-    if not converted.is_file():
-        from tubelet.detectors.hugging_face import convert
+    file = f"{path.resolve().name}-{key}.onnx"
+    return in_cache(Path("converted", file), partial(_converted, name, size))
 
-        try:
-            converted.parent.mkdir(parents=True, exist_ok=True)
-            with FileLock(converted.with_suffix(".lock")):
-                if not converted.is_file():
-                    converted.with_suffix(".partial").write_bytes(convert(name, size))
-                    converted.with_suffix(".partial").replace(converted)
-        except OSError as error:
-            raise TubeletError(
-                f"{converted.parent}: cannot be written ({error.strerror}); set TUBELET_CACHE elsewhere"
-            ) from None
-    return converted
+
+def _converted(name: str, size: int | None, path: Path) -> Path:
+    if not path.is_file():
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if not path.is_file():
+                from tubelet.detectors.hugging_face import convert
+
+                path.with_suffix(".partial").write_bytes(convert(name, size))
+                path.with_suffix(".partial").replace(path)
+    return path

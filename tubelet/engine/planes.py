@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from tubelet.bundles.manifest import Manifest
-from tubelet.bundles.sizing import fitted_size
+from tubelet.bundles.sizing import Canvas
 from tubelet.engine.work import Tensors
 from tubelet.frame import DecodedImage, as_array
 
@@ -17,14 +17,23 @@ def frame_inputs(manifest: Manifest, program: str, image: Any, format: str) -> t
     resize = manifest.programs[f"{program}.rgb"].steps[0]
     kernel = manifest.stages[resize.stage].kernel
     assert kernel is not None
-    return f"{program}.pixels", dict(zip(resize.outputs, _resized(image, kernel.settings), strict=True))
+    resized = _resized(image, Canvas.of(kernel.settings))
+    return f"{program}.pixels", dict(zip(resize.outputs, resized, strict=False))
 
 
-def _resized(image: DecodedImage, settings: dict[str, Any]) -> tuple[np.ndarray, ...]:
-    size = settings["size"] or fitted_size(*image.shape[:2], settings["short"], settings["long"])
-    pixels = np.empty((1, 3, *size), np.float32)
-    planes = image.scaled(size[0], size[1], antialias=True)
-    for target, plane, mean, std in zip(pixels[0], planes, settings["mean"], settings["std"], strict=True):
-        np.multiply(plane, np.float32(1 / (255 * std)), target)
-        target -= np.float32(mean / std)
-    return (pixels,)
+def _resized(image: DecodedImage, canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:
+    """The pixels, and the picture's corners in them."""
+    placement = canvas.placement(*image.shape[:2])
+    left, top, right, bottom = placement.corners
+    pixels = np.empty((1, 3, *placement.canvas), np.float32)
+    planes = image.scaled(*placement.picture, antialias=canvas.antialias is not False)
+    channels = pixels[0, ::-1] if canvas.bgr else pixels[0]
+    for channel, plane, gain, bias, padding in zip(
+        channels, planes, canvas.gain, canvas.bias, canvas.padding, strict=True
+    ):
+        picture = channel[top:bottom, left:right]
+        np.multiply(plane, np.float32(gain), picture)
+        if bias:
+            picture += np.float32(bias)
+        channel[:top] = channel[bottom:] = channel[:, :left] = channel[:, right:] = padding
+    return pixels, np.array([placement.corners], np.float32)

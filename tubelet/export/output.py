@@ -53,7 +53,7 @@ def copy_self_contained(source: Bundle, folder: Path, precision: str = "auto") -
         for file in set(stage.graphs.values()) - set(kept.values()):
             checksums.pop(file, None)
     for file in checksums.keys() - {DETECTOR_WEIGHTS}:
-        shutil.copyfile(source.folder / file, folder / file)
+        shutil.copyfile(source.file(file), folder / file)
     if any(stage.uses_detector for stage in stages.values()):
         shutil.copyfile(source.detector_weights, folder / DETECTOR_WEIGHTS)
         checksums[DETECTOR_WEIGHTS] = manifest.detector.checksum

@@ -7,23 +7,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from tubelet.detectors.coco import CATEGORY_IDS, LABELS
 from tubelet.models.boxes import corners
 from tubelet.models.detr.resnet import ResNet50
 
+__all__ = ["LABELS", "Detr"]
+
 WIDTH, HEADS, HIDDEN, LAYERS, QUERIES = 256, 8, 2048, 6, 100
 LOGITS = 92  # COCO's category ids, then "no object"
-UNUSED_IDS = (0, 12, 26, 29, 30, 45, 66, 68, 69, 71, 83, 91)
-LABELS = (
-    "person", "bicycle", "car", "motorcycle", "airplane", "bus", "train", "truck", "boat", "traffic light",
-    "fire hydrant", "stop sign", "parking meter", "bench", "bird", "cat", "dog", "horse", "sheep", "cow",
-    "elephant", "bear", "zebra", "giraffe", "backpack", "umbrella", "handbag", "tie", "suitcase", "frisbee",
-    "skis", "snowboard", "sports ball", "kite", "baseball bat", "baseball glove", "skateboard", "surfboard",
-    "tennis racket", "bottle", "wine glass", "cup", "fork", "knife", "spoon", "bowl", "banana", "apple",
-    "sandwich", "orange", "broccoli", "carrot", "hot dog", "pizza", "donut", "cake", "chair", "couch",
-    "potted plant", "bed", "dining table", "toilet", "tv", "laptop", "mouse", "remote", "keyboard",
-    "cell phone", "microwave", "oven", "toaster", "sink", "refrigerator", "book", "clock", "vase", "scissors",
-    "teddy bear", "hair drier", "toothbrush",
-)  # fmt: skip
 
 
 class Attention(nn.Module):
@@ -92,8 +83,7 @@ class Detr(nn.Module):
         self.norm = nn.LayerNorm(WIDTH)
         self.classifier = nn.Linear(WIDTH, LOGITS)
         self.box_layers = nn.ModuleList(nn.Linear(WIDTH, outputs) for outputs in (WIDTH, WIDTH, 4))
-        used = [i for i in range(LOGITS) if i not in UNUSED_IDS]
-        self.register_buffer("category_ids", torch.tensor(used), persistent=False)
+        self.register_buffer("category_ids", torch.tensor(CATEGORY_IDS), persistent=False)
         self.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.requires_grad_(False).eval()
 

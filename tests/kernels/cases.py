@@ -66,3 +66,11 @@ def frames_of(format, batch, height, width):
     torch.manual_seed(0)
     shape = {"grey": (height, width), "nv12": (height * 3 // 2, width)}.get(format, (height, width, 3))
     return torch.randint(0, 256, (batch, *shape), dtype=torch.uint8)
+
+
+CANVASES = [
+    {"size": (24, 37)},
+    {"short": 40, "long": 66},
+    {"size": (24, 37), "place": "corner", "bgr": True, "antialias": True},
+    {"long": 50, "place": "centre", "step": 8, "least": 16, "enlarge": False},
+]

@@ -100,7 +100,7 @@ def test_nms_follows_a_chain_through_the_most_boxes(device):
 
 @pytest.mark.parametrize("format", ["rgb", "bgr", "grey", "nv12"])
 @pytest.mark.parametrize("shape", [(2, 108, 192), (1, 10, 6), (35, 2, 2)])
-@pytest.mark.parametrize("sizes", [{"size": (24, 37)}, {"short": 40, "long": 66}])
+@pytest.mark.parametrize("sizes", cases.CANVASES)
 def test_resize(device, format, shape, sizes):
     module = Resize(format, **sizes, **cases.NORMALISATION)
     check(module, device, (cases.frames_of(format, *shape),), atol=1e-3)

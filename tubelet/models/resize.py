@@ -1,6 +1,6 @@
 """From a frame's bytes to a network's input. This definition is the reference for the CUDA kernel."""
 
-from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import torch
@@ -8,66 +8,61 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tubelet.bundles.program import PixelFormat
-from tubelet.bundles.sizing import fitted_size, frame_size
+from tubelet.bundles.sizing import LUMA_GAIN, YUV_TO_RGB, Canvas, frame_size
 
 
 class Resize(nn.Module):
-    """Resizes (bilinear, half-pixel centres, no antialiasing), converts to RGB and normalises."""
+    """Resizes (bilinear, half-pixel centres), converts to RGB, normalises, and may letterbox."""
 
     gain: Tensor
     bias: Tensor
+    padding: Tensor
 
-    def __init__(
-        self,
-        format: PixelFormat,
-        *,
-        size: tuple[int, int] | None = None,
-        short: int | None = None,
-        long: int | None = None,
-        mean: Sequence[float],
-        std: Sequence[float],
-    ) -> None:
-        """size: height and width to stretch to; or short, long: the most for each side, keeping the aspect.
-
-        mean, std: of red, green and blue on a scale of 0 to 1.
-        """
+    def __init__(self, format: PixelFormat, **settings: Any) -> None:
+        """settings: those of `Canvas`. It needs `mean`, `std`, and `size` or `short` and `long`."""
         super().__init__()
-        if (size is None) == (short is None and long is None):
-            raise ValueError("Resize takes either size, or short and long")
-        self.format, self.size, self.short, self.long = format, size, short, long
-        self.mean, self.std = list(mean), list(std)
-        spread = torch.tensor(self.std)[:, None, None]
-        self.register_buffer("gain", 1 / (255 * spread), persistent=False)
-        self.register_buffer("bias", -torch.tensor(self.mean)[:, None, None] / spread, persistent=False)
+        self.format, self.canvas = format, Canvas(**settings)
+        for name in ("gain", "bias", "padding"):
+            self.register_buffer(
+                name, torch.tensor(getattr(self.canvas, name))[:, None, None], persistent=False
+            )
 
     @property
     def kernel(self) -> tuple[str, dict[str, Any]]:
-        sizes = {"size": self.size and list(self.size), "short": self.short, "long": self.long}
-        return "resize", {"format": self.format, **sizes, "mean": self.mean, "std": self.std}
+        return "resize", self.canvas.settings(self.format)
 
-    def forward(self, image: Tensor) -> tuple[Tensor]:
+    def forward(self, image: Tensor) -> tuple[Tensor, ...]:
         """image: uint8, (B, H, W, 3) rgb or bgr, (B, H, W) grey, (B, H * 3 / 2, W) nv12.
 
-        Returns (B, 3, h, w) float32.
+        Returns (B, 3, h, w) float32 and, if it letterboxes, the picture's corners in that (B, 4).
         """
+        canvas, batch = self.canvas, image.shape[0]
         height, width = frame_size(image.shape[1:], self.format)
-        size = self.size or fitted_size(height, width, self.short, self.long)
+        placement = canvas.placement(height, width, torch.sym_min, torch.sym_max)
+        resample = partial(_resample, size=placement.picture, antialias=bool(canvas.antialias))
         if self.format == "nv12":
-            chroma = image[:, height:].reshape(image.shape[0], height // 2, width // 2, 2)
-            rgb = _rgb_from_yuv(_resample(image[:, :height, :, None], size), _resample(chroma, size))
+            chroma = image[:, height:].reshape(batch, height // 2, width // 2, 2)
+            rgb = _rgb_from_yuv(resample(image[:, :height, :, None]), resample(chroma))
         elif self.format == "grey":
-            rgb = _resample(image[..., None], size)
+            rgb = resample(image[..., None])
         else:
-            resample = _resample_in_onnx if self.size and torch.onnx.is_in_onnx_export() else _resample
-            rgb = resample(image, size)
+            plain = canvas.size and not (canvas.place or canvas.antialias) and torch.onnx.is_in_onnx_export()
+            rgb = _resample_in_onnx(image, placement.picture) if plain else resample(image)
             if self.format == "bgr":
                 rgb = torch.cat(rgb.split(1, 1)[::-1], 1)
-        return (rgb * self.gain + self.bias,)
+        pixels, more = rgb * self.gain + self.bias, []
+        if canvas.place:
+            left, top, right, bottom = placement.corners
+            picture, pixels = pixels, self.padding.repeat(batch, 1, *placement.canvas)
+            pixels[:, :, top:bottom, left:right] = picture
+            more.append(pixels.new_tensor(placement.corners).repeat(batch, 1))
+        return pixels.flip(1) if canvas.bgr else pixels, *more
 
 
-def _resample(planes: Tensor, size: tuple[int, int]) -> Tensor:
+def _resample(planes: Tensor, size: tuple[int, int], antialias: bool) -> Tensor:
     """From uint8 (B, H, W, C) to float32 (B, C, h, w)."""
-    return functional.interpolate(planes.permute(0, 3, 1, 2).float(), size, mode="bilinear").contiguous()
+    planes = planes.permute(0, 3, 1, 2).float()
+    return functional.interpolate(planes, size, mode="bilinear", antialias=antialias).contiguous()
 
 
 def _resample_in_onnx(planes: Tensor, size: tuple[int, int]) -> Tensor:
@@ -101,7 +96,7 @@ def _between(size: int, source: int) -> tuple[Tensor, Tensor, Tensor]:
 
 
 def _rgb_from_yuv(luma: Tensor, chroma: Tensor) -> Tensor:
-    """BT.601 with limited range, which is what OpenCV and FFmpeg assume of NV12."""
-    y = (luma - 16) * 1.164383
+    y = (luma - 16) * LUMA_GAIN
     u, v = (chroma - 128).split(1, 1)
-    return torch.cat([y + 1.596027 * v, y - 0.391762 * u - 0.812968 * v, y + 2.017232 * u], 1).clamp(0, 255)
+    (_, red_v), (green_u, green_v), (blue_u, _) = YUV_TO_RGB
+    return torch.cat([y + red_v * v, y + green_u * u + green_v * v, y + blue_u * u], 1).clamp(0, 255)

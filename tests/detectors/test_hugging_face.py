@@ -9,8 +9,11 @@ import transformers
 from PIL import Image
 
 from tests.cpp.recording import STREET, decode
+from tests.detectors.models import decoded
 from tubelet import Engine, TubeletError
-from tubelet.detectors.opening import open_detector
+from tubelet.bundles.bundle import Bundle
+from tubelet.detectors.opening import with_detector
+from tubelet.detectors.policies import POLICIES
 
 NAMES = {0: "fish", 1: "crab", 2: "car"}
 SMALL = {
@@ -43,39 +46,59 @@ def tiny(family):
     return kind(backbone_config=backbone, **(REAL_TIME | more), **shared), processor
 
 
-@pytest.fixture(autouse=True)
-def cache(tmp_path, monkeypatch):
-    monkeypatch.setenv("TUBELET_CACHE", str(tmp_path / "cache"))
+def saved(folder, family, **processing):
+    torch.manual_seed(0)
+    config, processor = tiny(family)
+    model = transformers.AutoModelForObjectDetection.from_config(config).eval()
+    model.save_pretrained(folder)
+    processor = type(processor)(**processing) if processing else processor
+    processor.save_pretrained(folder)
+    return model, processor
 
 
 @pytest.mark.parametrize("family", ["detr", "rt_detr", "d_fine"])
 def test_a_family_finds_what_its_pipeline_finds(family, tmp_path, monkeypatch):
-    torch.manual_seed(0)
-    config, processor = tiny(family)
-    model, folder = transformers.AutoModelForObjectDetection.from_config(config).eval(), tmp_path / family
-    model.save_pretrained(folder)
-    processor.save_pretrained(folder)
-    (image,) = decode(STREET, 1)
+    folder, (image,) = tmp_path / family, decode(STREET, 1)
+    saved(folder, family)
     expected = transformers.pipeline("object-detection", str(folder), device="cpu")(
         Image.fromarray(image), threshold=0
     )
 
-    detector = open_detector(folder, None, (), None, 1, None)
-    found = detector.find(image, image.shape[:2], 0)
+    bundle, _ = with_detector(Bundle.open(), folder)
+    found = decoded(bundle, image)
 
-    assert (detector.labels, detector.min_score) == (tuple(NAMES.values()), 0.9 if family == "detr" else 0.5)
+    assert bundle.manifest.labels == tuple(NAMES.values())
+    assert bundle.manifest.policy == POLICIES["detr" if family == "detr" else "rt-detr"]
+    assert bundle.manifest.stages["detect"].inputs[0].shape[0] == "batch"
     boxes = np.array([list(each["box"].values()) for each in expected]).clip(0, image.shape[1::-1] * 2)
-    assert len(found.scores) == 12
-    swapped = detector.find(image[..., ::-1], image.shape[:2], 0)
-    assert abs(swapped.boxes - found.boxes).max() > 2, "these weights would not notice wrong pixels"
+    assert len(found[1]) == 12
+    swapped = decoded(bundle, image[..., ::-1])
+    assert abs(swapped[0] - found[0]).max() > 2, "these weights would not notice wrong pixels"
     # The pipeline may give a box several classes, where we take the best. Its boxes are whole pixels.
-    for box, score, class_id in list(zip(found.boxes, found.scores, found.class_ids, strict=True))[:4]:
+    for box, score, label in list(zip(*found, strict=True))[:4]:
         near = [each for each, other in zip(expected, boxes, strict=True) if abs(other - box).max() < 2]
-        assert any(e["label"] == NAMES[class_id] and abs(e["score"] - score) < 5e-3 for e in near)
-    monkeypatch.setattr(
-        "tubelet.detectors.hugging_face.convert", None
-    )  # the second time it comes from the cache
-    assert open_detector(folder, None, (), None, 1, None).labels == detector.labels
+        assert any(e["label"] == label and abs(e["score"] - score) < 5e-3 for e in near)
+    assert decoded(bundle, image, "fp16")[1] == pytest.approx(found[1], abs=0.05)
+    monkeypatch.setattr("tubelet.detectors.hugging_face.convert", None)  # now it comes from the cache
+    assert with_detector(Bundle.open(), folder)[0].manifest == bundle.manifest
+
+
+def test_a_padded_models_boxes_are_fractions_of_the_padded_square(tmp_path):
+    square, (image,) = {"height": 192, "width": 192}, decode(STREET, 1)
+    sizes = {"size": {"max_height": 192, "max_width": 192}, "do_pad": True, "pad_size": square}
+    model, processor = saved(tmp_path / "model", "detr", **sizes)
+    with torch.no_grad():
+        raw = model(**processor(images=Image.fromarray(image), return_tensors="pt"))
+    side = max(image.shape)
+    (expected,) = processor.post_process_object_detection(raw, 0, [(side, side)])
+    order = expected["scores"].argsort(descending=True)
+
+    boxes, scores, _ = decoded(with_detector(Bundle.open(), tmp_path / "model")[0], image)
+
+    assert scores == pytest.approx(expected["scores"][order].numpy(), abs=5e-3)
+    assert boxes[0] == pytest.approx(
+        expected["boxes"][order[0]].numpy().clip(0, image.shape[1::-1] * 2), abs=2
+    )
 
 
 def test_other_models_and_pickled_weights_are_refused(tmp_path):

@@ -94,17 +94,18 @@ def _scratch() -> tempfile.TemporaryDirectory[str]:
 
 
 def _download_checked(detector: Detector, path: Path) -> None:
-    partial = path.with_suffix(".partial")
+    partial = path.with_name("download")
+    shutil.rmtree(partial, ignore_errors=True)  # what a killed run left
     try:
-        download(detector, partial)
-        if not _holds(partial, detector.checksum):
+        file = download(detector, partial)
+        if not _holds(file, detector.checksum):
             raise TubeletError(
                 f"{detector.name}: the download does not match its pinned checksum; "
                 "try again, and check any proxy or HF_ENDPOINT mirror"
             )
-        partial.replace(path)
+        file.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        shutil.rmtree(partial, ignore_errors=True)
 
 
 def _holds(path: Path, digest: str) -> bool:

@@ -1,43 +1,83 @@
-"""Downloads a detector's checkpoint. Nothing else in the engine uses the network."""
+"""Downloads a detector's checkpoint from the Hugging Face Hub, which retries and resumes."""
 
 import os
-from http.client import HTTPException
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from urllib.error import URLError
-from urllib.request import Request, urlopen
-
-from tqdm import tqdm
 
 from tubelet.bundles.manifest import Detector
 from tubelet.errors import TubeletError
 
-TIMEOUT_SECONDS = 30
+TOKEN = "TUBELET_HF_TOKEN"
+EXPORT = "or pass --bundle a folder that `tubelet export` wrote on another machine"
 
 
-def download(detector: Detector, path: Path) -> None:
-    """One plain GET, which sends no token and nothing about this machine."""
-    if os.environ.get("HF_HUB_OFFLINE", "").lower() in ("1", "on", "true", "yes"):
-        raise _failure(detector, "HF_HUB_OFFLINE is set")
-    hub = (os.environ.get("HF_ENDPOINT") or "https://huggingface.co").rstrip("/")
-    url = f"{hub}/{detector.name}/resolve/{detector.revision}/model.safetensors"
+def download(detector: Detector, folder: Path) -> Path:
+    """The checkpoint, as a real file in `folder`. No token is sent but the one in `TOKEN`."""
+    from huggingface_hub import hf_hub_download
+
     try:
-        timeout = float(os.environ.get("HF_HUB_DOWNLOAD_TIMEOUT") or TIMEOUT_SECONDS)
-        with urlopen(Request(url, headers={"User-Agent": "tubelet"}), timeout=timeout) as response:
-            size = response.length
-            bar = tqdm(desc=f"Fetching {detector.name}", total=size, unit="B", unit_scale=True, leave=False)
-            with bar, path.open("wb") as file:
-                while block := response.read(1 << 20):
-                    bar.update(file.write(block))
-            if response.length:
-                raise _failure(detector, "the connection closed early")
-    except URLError as error:
-        raise _failure(detector, str(error.reason)) from None
-    except (HTTPException, ConnectionError, TimeoutError, ValueError) as error:
-        raise _failure(detector, repr(error)) from None
+        with no_telemetry():
+            file = hf_hub_download(
+                detector.name,
+                "model.safetensors",
+                revision=detector.revision,
+                local_dir=folder,
+                cache_dir=folder,  # or it would take a copy from the Hub's own cache, sound or not
+                endpoint=os.environ.get("HF_ENDPOINT", "").rstrip("/") or None,
+                token=os.environ.get(TOKEN) or False,
+                headers={"user-agent": "tubelet"},
+            )
+    except Exception as error:  # the Hub's errors and its HTTP client's have no narrower base
+        if isinstance(error, OSError) and error.errno and not error.__cause__:
+            raise  # the disk's
+        cause, way_out = explained(error, TOKEN)
+        raise TubeletError(
+            f"{detector.name}: the detector is not cached and cannot be downloaded ({cause}); "
+            f"{way_out}, {EXPORT}"
+        ) from None
+    return Path(file)
 
 
-def _failure(detector: Detector, cause: str) -> TubeletError:
-    return TubeletError(
-        f"{detector.name}: the detector is not cached and cannot be downloaded ({cause}); connect to the "
-        "network for one run, or pass --bundle a folder that `tubelet export` wrote on a connected machine"
-    )
+@contextmanager
+def no_telemetry() -> Iterator[None]:
+    """The Hub's client reads its variables on import, which the host program may have done long ago.
+
+    Xet is a second client, with logs and reports of its own.
+    """
+    from huggingface_hub import constants
+
+    before = constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_DISABLE_XET
+    constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_XET = True
+    try:
+        yield
+    finally:
+        constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_DISABLE_XET = before
+
+
+def http_status(error: BaseException | None) -> int | None:
+    """Of the answer that led to `error`, if there was one."""
+    while error and not hasattr(getattr(error, "response", None), "status_code"):
+        error = error.__cause__
+    return error and error.response.status_code  # type: ignore[attr-defined, return-value]
+
+
+def explained(error: BaseException, token: str) -> tuple[str, str]:
+    """The cause of a failed download, and the way out. token: the variable that would hold one."""
+    from huggingface_hub.errors import OfflineModeIsEnabled
+
+    status = http_status(error)
+    if status in (401, 403):
+        return f"HTTP {status}: access is refused", f"check the name and HF_ENDPOINT, set {token} to a token"
+    if status == 404:
+        return "HTTP 404: the server has no such file", "check the name and HF_ENDPOINT"
+    if status == 429:
+        return "HTTP 429: too many requests from this address", f"try again later, set {token} to a token"
+    if status and status >= 500:
+        return f"HTTP {status}: the server is unavailable", "try again later"
+    if status:
+        return f"HTTP {status}", "check HF_ENDPOINT and any proxy"
+    cause = error.__cause__ or error
+    if isinstance(cause, OfflineModeIsEnabled):
+        return "HF_HUB_OFFLINE is set", "unset it for one run"
+    return " ".join(str(cause).split())[:200] or type(cause).__name__, "connect to the network for one run"

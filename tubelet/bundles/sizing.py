@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import reduce
 from typing import Any, Literal, NamedTuple
 
 from tubelet.bundles.program import PixelFormat
@@ -30,7 +31,7 @@ class Canvas:
     """What a network's pixels must look like: a resize stage's settings. Colours are from 0 to 1."""
 
     size: tuple[int, ...] | None = None  # height and width
-    short: int | None = None  # or the most for each side, keeping the aspect
+    short: int | None = None  # or the most for each side, keeping the aspect; a letterbox may have both
     long: int | None = None
     mean: tuple[float, ...]  # of red, green and blue
     std: tuple[float, ...]
@@ -44,7 +45,8 @@ class Canvas:
     antialias: bool | None = None  # None if either will do
 
     def __post_init__(self) -> None:
-        if (self.size is None) == (self.short is None and self.long is None):
+        limited = self.short is not None or self.long is not None
+        if bool(self.size) == limited and not (limited and self.place):
             raise ValueError("Resize takes either size, or short and long")
         for name, value in vars(self).items():
             if isinstance(value, list):  # from JSON
@@ -81,11 +83,11 @@ class Canvas:
         if self.size and not self.place:
             return Placement((self.size[0], self.size[1]), (self.size[0], self.size[1]), 0, 0)
         sides = height, width
+        limits = [(self.short, low(*sides)), (self.long, high(*sides))]
+        picture = _fitted(sides, [*limits, *zip(self.size or (), sides, strict=False)], low, high)
         if self.size:
-            picture = _fitted(sides, list(zip(self.size, sides, strict=True)), low, high)
             rows, columns = self.size
         else:
-            picture = _fitted(sides, [(self.short, low(*sides)), (self.long, high(*sides))], low, high)
             if not self.enlarge:
                 picture = low(picture[0], height), low(picture[1], width)
             rows, columns = (
@@ -113,6 +115,6 @@ def _fitted(size: tuple[Any, Any], limits: list[Any], low: Choice, high: Choice)
 
     def fit(side: Any) -> Any:
         sides = [(side * limit + now // 2) // now for limit, now in limits if limit is not None]
-        return high(low(sides[0], sides[-1]), 1)
+        return high(reduce(low, sides), 1)
 
     return fit(size[0]), fit(size[1])

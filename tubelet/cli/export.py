@@ -28,7 +28,7 @@ def add_parser(subparsers: Any) -> None:
         "--calibrate",
         metavar="VIDEO",
         type=Path,
-        help="for the paper preset: footage to make INT8 graphs from",
+        help="with --detector or the paper preset: footage to make INT8 graphs from",
     )
     parser.add_argument("--tensorrt", action="store_true", help="also write TensorRT plans for this GPU")
     add_detector_options(parser)

@@ -4,10 +4,7 @@ import os
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
-DetectorFunction = Callable[[NDArray[np.uint8]], Any]  # takes (H, W, 3) RGB
+DetectorFunction = Callable[[Any], Any]  # takes an (H, W, 3) uint8 RGB array
 DetectorChoice = str | os.PathLike[str] | DetectorFunction
 
 SPARE_FIRST, SPARE_LAST = "rf-detr-spare-first", "rf-detr-spare-last"

@@ -15,8 +15,8 @@ from tubelet.bundles.sizing import Canvas
 from tubelet.detectors import wiring
 from tubelet.detectors.decode_graph import decode_graph
 from tubelet.detectors.description import Description
-from tubelet.detectors.model_graph import as_stage, own_precision
-from tubelet.detectors.names import Names, distinct
+from tubelet.detectors.model_graph import as_stage, half_precision, own_precision
+from tubelet.detectors.names import distinct
 from tubelet.detectors.onnx_file import OnnxFile
 from tubelet.detectors.resize_graph import resize_graph
 from tubelet.detectors.wiring import DetectorStages
@@ -35,10 +35,7 @@ def write_resizing(canvas: Canvas, folder: Path) -> DetectorStages:
     return DetectorStages(stages, _checksums(folder), {})
 
 
-def write_model(
-    bundle: Bundle, file: OnnxFile, layout: str | None, labels: Names | None, folder: Path
-) -> DetectorStages:
-    description = file.describe(layout, labels)
+def write_model(bundle: Bundle, file: OnnxFile, description: Description, folder: Path) -> DetectorStages:
     canvas = description.canvas
     model, sources = file.load()
     raw, axes = _outputs(file, description, model)
@@ -48,7 +45,8 @@ def write_model(
     as_stage(model, pixels, description.outputs, raw)
     precision = own_precision(model)
     stages = write_resizing(canvas, folder).stages
-    graphs = _saved(folder, wiring.MODEL, {"fp32": model})
+    half = half_precision(model) if precision == "fp32" else None
+    graphs = _saved(folder, wiring.MODEL, {"fp32": model, "fp16": half} if half else {"fp32": model})
     stages[wiring.MODEL] = StageSpec((pixels,), tuple(spec.name for spec in raw), graphs, heavy=True)
 
     inputs = (*raw, *[TensorSpec(wiring.PLACEMENT, "float32", ("batch", 4))] * bool(canvas.place))
@@ -78,7 +76,7 @@ def _outputs(
     shapes = [[*file.outputs[name].shape[1:]] for name in description.outputs]
     along = 1 if description.decoder == "cells" else 0
     counts = [shapes[0][along]]
-    if canvas.long:
+    if not canvas.size:
         least, usual, most = (
             canvas.placement(*size).canvas for size in ((1, 8192), (4608, 8192), (8192, 8192))
         )

@@ -36,6 +36,7 @@ class Processor:
     step: int  # 1 if the model takes any size, or else 0
     mean: tuple[float, ...]
     std: tuple[float, ...]
+    limits: tuple[int, ...] = ()  # in a corner: the most for the picture's short and long side
 
 
 @dataclass(frozen=True)
@@ -136,7 +137,8 @@ def _converted(stored: Converted) -> Description:
     if given.step:
         canvas = replace(canvas, size=None, short=given.size[0], long=given.size[1], least=LEAST_SIDE)
     elif given.place == "corner":  # padding is zero once normalised
-        canvas = replace(canvas, place="corner", fill=given.mean)
+        short, long = given.limits or (None, None)
+        canvas = replace(canvas, place="corner", fill=given.mean, short=short, long=long)
     decoder: Decoder = "softmax" if stored.softmax else "sigmoid"
     policy = POLICIES["detr" if stored.softmax else "rt-detr"]
     return Description("hugging-face", canvas, ("pred_boxes", "logits"), decoder, policy, fractions=True)

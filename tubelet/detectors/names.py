@@ -6,7 +6,7 @@ import os
 import re
 import reprlib
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -73,12 +73,13 @@ def _from_lines(path: Path, numbered: list[tuple[int, str]]) -> Names:
     lines = [(number, text) for number, line in numbered if (text := COMMENT.sub("", line).strip())]
     matches = [match for _, text in lines if (match := NUMBERED.fullmatch(text))]
     by_id = {int(match[1]): _unquoted(match[2]) for match in matches}
-    if matches and len(matches) == len(lines) and min(by_id) <= 1:
+    # "1 euro" and "2 euro" are names.
+    has_ids = 0 in by_id or (1 in by_id and len(set(by_id.values())) == len(by_id))
+    if has_ids and len(matches) == len(lines):
         if len(by_id) < len(lines):
             raise TubeletError(f"{path}: gives two names the same number; give each class id one")
-        names = checked_names(by_id, str(path))
-        return Names(names.by_id, names.where, names.from_one, ids=False)
-    if len(by_id) > 1 and 2 * len(by_id) >= len(lines) and {0, 1} & by_id.keys() and 1 + min(by_id) in by_id:
+        return replace(checked_names(by_id, str(path)), ids=False)
+    if has_ids and 2 * len(by_id) > len(lines):
         number = next(number for number, text in lines if not NUMBERED.fullmatch(text))
         raise TubeletError(
             f"{path}, line {number}: has no class id, as other lines do; number it or remove it"

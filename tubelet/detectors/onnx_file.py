@@ -84,7 +84,10 @@ class OnnxFile:
             ) from None
         return model, files
 
-    def describe(self, layout: str | None, labels: Names | None) -> Description:
+    def describe(
+        self, layout: str | None, labels: Names | None, assumed: tuple[str, ...] = ()
+    ) -> Description:
+        """assumed: the layouts to take where the file leaves a doubt."""
         try:
             found = layouts.fitting(self.outputs, self.size, self.free, self._metadata)
         except (ValueError, IndexError, RecursionError):
@@ -98,6 +101,7 @@ class OnnxFile:
         named = [
             replace(each, names=self._names(each, labels)) for each in layouts.told_apart(found, self.outputs)
         ]
+        named = [each for each in named if each.layout in assumed] or named
         if len({(each.canvas, each.names) for each in named}) > 1:
             raise TubeletError(f"{self.name}: {_doubt(named[0].layout)}; say which with --layout {fit}")
         description = named[0]

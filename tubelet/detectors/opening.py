@@ -15,7 +15,7 @@ from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.cache import checksum, in_cache
 from tubelet.bundles.manifest import OWN_DETECTOR
 from tubelet.bundles.sizing import Canvas
-from tubelet.detectors.base import LAYOUTS, DetectorChoice, DetectorFunction
+from tubelet.detectors.base import LAYOUTS, SPARE_LAST, DetectorChoice, DetectorFunction
 from tubelet.detectors.groups import with_groups, with_labels
 from tubelet.detectors.names import Labels, Names, read_labels
 from tubelet.detectors.stored import stored_stages
@@ -23,6 +23,7 @@ from tubelet.detectors.wiring import DetectorStages, nms_stage, resize_stage, wi
 from tubelet.errors import TubeletError
 
 CONVERSION = 2  # raise it when converted models change, so that the cache's are made again
+FORMAT_1_LAYOUTS = ("yolox", SPARE_LAST)  # what its exports took a doubtful file for
 LEAST_SIZE, MOST_SIZE = 64, 4096
 
 
@@ -37,16 +38,17 @@ def with_detector(
 ) -> tuple[Bundle, DetectorFunction | None]:
     """The bundle with the user's detector and classes, and the detector itself if it is a callable."""
     manifest, names = bundle.manifest, None if labels is None else read_labels(labels)
+    assumed: tuple[str, ...] = ()
     if choice is None and (own := manifest.own_detector):
         choice, size = bundle.file(OWN_DETECTOR), size or own.size
-        names = names or Names(own.names, str(choice))
+        names, assumed = names or Names(own.names, str(choice)), FORMAT_1_LAYOUTS
     if (choice is not None or names or size or groups) and manifest.preset != "fast":
         raise TubeletError(f"the {manifest.preset} preset has its own detector and classes; use the fast one")
     if layout not in (None, *LAYOUTS):
         raise TubeletError(f"layout {layout!r}: unknown; choose from {', '.join(LAYOUTS)}")
     function = choice if callable(choice) else None
     if choice is not None and not callable(choice):
-        bundle = _with_model(without_detector(bundle), choice, names, size, layout)
+        bundle = _with_model(without_detector(bundle), choice, names, size, layout, assumed)
     elif layout:
         raise TubeletError("layout: describes an ONNX file; give one as the detector, or leave it out")
     elif function and size is not None:
@@ -62,7 +64,12 @@ def with_detector(
 
 
 def _with_model(
-    bundle: Bundle, choice: str | os.PathLike[str], names: Names | None, size: int | None, layout: str | None
+    bundle: Bundle,
+    choice: str | os.PathLike[str],
+    names: Names | None,
+    size: int | None,
+    layout: str | None,
+    assumed: tuple[str, ...],
 ) -> Bundle:
     size = None if size is None else _checked_size(size, MOST_SIZE)
     name, path = os.fspath(choice), onnx_file(choice, size)
@@ -71,14 +78,15 @@ def _with_model(
         from tubelet.detectors.building import write_model
         from tubelet.detectors.onnx_file import OnnxFile
 
-        return write_model(bundle, OnnxFile(path, name, size), layout, names, folder)
+        file = OnnxFile(path, name, size)
+        return write_model(bundle, file, file.describe(layout, names, assumed), folder)
 
     try:
         digest = checksum(path)
     except OSError as error:
         raise TubeletError(f"{name}: cannot be read ({error.strerror})") from None
     nms = bundle.manifest.stages[nms_stage(bundle.manifest)]
-    terms = digest, size, layout, names and replace(names, where=""), nms
+    terms = digest, size, layout, assumed, names and replace(names, where=""), nms
     stages, folder = stored_stages(
         (*terms, Path(name).name, bundle.manifest.checksums[nms.graphs["fp32"]]), write, path.parent
     )

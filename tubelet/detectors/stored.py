@@ -33,7 +33,8 @@ def stored_stages(
 def _code() -> list[str]:
     """Stages are built again when the code that builds them has changed."""
     here = Path(__file__).parent
-    return [checksum(path) for path in (*sorted(here.glob("*.py")), here.parent / "bundles" / "sizing.py")]
+    shared = (here.parent / "bundles" / name for name in ("half.py", "sizing.py"))
+    return [checksum(path) for path in (*sorted(here.glob("*.py")), *shared)]
 
 
 def _kept(folder: Path, write: Callable[[Path], DetectorStages], beside: Path | None) -> DetectorStages:

@@ -6,11 +6,13 @@ import re
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
+from tubelet.bundles import half
 from tubelet.bundles.program import Axis
 from tubelet.export.quantise import RANGES
 from tubelet.models.pipeline import Stage
 
-EXPORTERS = [Path(__file__).with_name(f"{name}.py") for name in ("graph", "half", "quantise", "weightless")]
+EXPORTERS = [Path(__file__).with_name(f"{name}.py") for name in ("graph", "quantise", "weightless")]
+EXPORTERS.append(Path(half.__file__))
 
 
 def fingerprint(stage: Stage, axes: Mapping[str, Axis]) -> str:

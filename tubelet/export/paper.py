@@ -13,9 +13,9 @@ from torch import Tensor
 
 from tubelet.bundles import cache
 from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.half import to_half
 from tubelet.bundles.manifest import Detector, Policy, Preprocessing
 from tubelet.errors import TubeletError
-from tubelet.export.half import to_half
 from tubelet.export.uint8 import to_uint8
 from tubelet.export.winograd import to_winograd
 from tubelet.export.writer import Variants, write_bundle

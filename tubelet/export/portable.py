@@ -26,8 +26,8 @@ def export_bundle(
 ) -> Bundle:
     """weights: from `tubelet train`. Without them the shipped graphs are copied, which needs no PyTorch.
 
-    calibration: a video or images, from which the `paper` preset's INT8 graphs take their ranges.
-    detector, labels, detector_size: as for `Engine`. The bundle then holds that detector, not the default.
+    calibration: a video or images, from which the INT8 graphs of `detector` or `paper` take their ranges.
+    detector, labels, detector_size, layout, groups: as for `Engine`, which would run these very graphs.
     """
     if weights is not None and not weights.is_file():
         raise TubeletError(
@@ -38,10 +38,17 @@ def export_bundle(
         from tubelet.models.paper.networks import is_paper
 
         paper = is_paper(weights)
-    if calibration and not paper:
-        raise TubeletError("--calibrate: only weights of the paper preset need it; leave it out")
-    if paper and precision == "int8" and not calibration:
-        raise TubeletError("precision int8: the paper preset needs footage for it; add --calibrate VIDEO")
+    if calibration and not (paper or detector):
+        raise TubeletError("--calibrate: only a --detector or the paper preset needs it; leave it out")
+    if (paper or detector) and precision == "int8" and not calibration:
+        needs = "the paper preset" if paper else "a --detector"
+        raise TubeletError(f"precision int8: {needs} needs footage for it; add --calibrate VIDEO")
+    if calibration and detector and precision in ("fp32", "fp16"):
+        raise TubeletError(
+            f"--calibrate: makes INT8 graphs, which precision {precision} leaves out; give one"
+        )
+    if paper and (detector or labels or detector_size or groups):
+        raise TubeletError("the paper preset has its own detector and classes; use the fast one")
     with replacing(out) as folder, tempfile.TemporaryDirectory() as scratch:
         if weights is None:
             source = Bundle.open()
@@ -56,6 +63,10 @@ def export_bundle(
         source, _ = with_detector(
             source, detector, labels=labels, size=detector_size, layout=layout, groups=groups
         )
+        if detector and calibration:
+            from tubelet.export.detector_int8 import with_int8
+
+            source = with_int8(source, calibration, Path(tempfile.mkdtemp(dir=scratch)))
         bundle = copy_self_contained(source, folder, precision)
         if tensorrt:
             from tubelet.engine.backends.plans import write_plans

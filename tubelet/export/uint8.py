@@ -18,21 +18,41 @@ LAYERS = ["Conv", "Relu", "Add", "Concat", "MaxPool", "Transpose", "Reshape", "S
 
 def to_uint8(model: onnx.ModelProto, samples: Sequence[np.ndarray]) -> onnx.ModelProto:
     """A quantised copy. samples: values of its one input, from which the activations' ranges are taken."""
+    return quantised(_without_averages(model), samples, kinds=LAYERS)
+
+
+def quantised(
+    model: onnx.ModelProto,
+    samples: Sequence[np.ndarray],
+    *,
+    kinds: Sequence[str] | None = None,
+    nodes: Sequence[str] | None = None,
+    symmetric: bool = False,
+) -> onnx.ModelProto:
+    """With Q/DQ around those kinds of layer, or those nodes. symmetric: in the form that TensorRT takes."""
     from onnxruntime.quantization import QuantType, quantize_static
 
     feeds = ({model.graph.input[0].name: sample} for sample in samples)
+    kinds = kinds or sorted({node.op_type for node in model.graph.node if node.name in (nodes or ())})
+    options = {
+        "ActivationSymmetric": True,
+        "QuantizeBias": False,
+        "OpTypesToExcludeOutputQuantization": kinds,
+    }
     with tempfile.TemporaryDirectory() as scratch:
         source, result = Path(scratch, "fp32.onnx"), Path(scratch, "uint8.onnx")
-        onnx.save(_without_averages(model), source)
+        onnx.save(model, source)
         logging.disable(logging.WARNING)  # it advises steps that the exporter has already taken
         try:
             quantize_static(
                 source,
                 result,
                 SimpleNamespace(get_next=lambda: next(feeds, None)),
-                op_types_to_quantize=LAYERS,
+                op_types_to_quantize=kinds,
+                nodes_to_quantize=nodes,
                 per_channel=True,
-                activation_type=QuantType.QUInt8,
+                activation_type=QuantType.QInt8 if symmetric else QuantType.QUInt8,
+                extra_options=options if symmetric else None,
             )
         finally:
             logging.disable(logging.NOTSET)

@@ -11,6 +11,7 @@ from tqdm import tqdm
 
 from tubelet.bundles import cache
 from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.half import to_half
 from tubelet.bundles.manifest import (
     DETECTOR_WEIGHTS,
     MANIFEST,
@@ -24,7 +25,6 @@ from tubelet.bundles.manifest import (
 )
 from tubelet.export.fingerprint import fingerprint
 from tubelet.export.graph import export_graph
-from tubelet.export.half import to_half
 from tubelet.export.parity import check_graph
 from tubelet.export.quantise import RANGES, to_int8
 from tubelet.export.weightless import point_into

@@ -1,5 +1,7 @@
 """Rewrites an FP32 graph so that its dense work runs in FP16."""
 
+from collections.abc import Container, Mapping
+
 import onnx
 from onnx import TensorProto, helper
 
@@ -13,10 +15,13 @@ FOLLOWERS = {
 }
 
 
-def to_half(model: onnx.ModelProto) -> onnx.ModelProto:
+def to_half(
+    model: onnx.ModelProto, followers: Mapping[str, int | None] = FOLLOWERS, kept: Container[str] = ()
+) -> onnx.ModelProto:
     """A copy in which all else, norms and softmax included, stays FP32, as do inputs, outputs and weights.
 
     Weights are cast by nodes, so they can still point into an FP32 file. INT8 layers are left alone.
+    kept: tensors that are to be computed in FP32 whatever gives them.
     """
     result = onnx.ModelProto()
     result.CopyFrom(model)
@@ -35,13 +40,14 @@ def to_half(model: onnx.ModelProto) -> onnx.ModelProto:
         return _half(name) if half else name
 
     for node in model.graph.node:
-        data = node.input[: FOLLOWERS.get(node.op_type)]
+        data = node.input[: followers.get(node.op_type)]
         if node.op_type in DENSE:
             half = not _narrow(node, constants) and node.input[1] not in quantised
         else:
             varying = {name for name in data if name not in constants}
-            half = node.op_type in FOLLOWERS and bool(varying) and varying <= halves
-        inputs = [as_type(name, half and i < len(data)) for i, name in enumerate(node.input)]
+            half = node.op_type in followers and bool(varying) and varying <= halves
+        half = half and node.output[0] not in kept
+        inputs = [name and as_type(name, half and i < len(data)) for i, name in enumerate(node.input)]
         result.graph.node.append(node)
         result.graph.node[-1].input[:] = inputs
         if half and node.op_type != "Shape":

@@ -3,6 +3,7 @@
 from tubelet.bundles.manifest import Policy
 
 DETR_POLICY = Policy(start_score=0.9, keep_score=0.6, keyframe_rate=3.0)
+GIVEN_POLICY = Policy(start_score=0.4, keep_score=0.1, keyframe_rate=3.0)  # files, callables and `push`
 
 POLICIES = {
     "yolo": Policy(start_score=0.4, keep_score=0.1, keyframe_rate=3.0),  # Ultralytics' and YOLOv6

@@ -2,35 +2,43 @@
 
 import argparse
 import dataclasses
+import tempfile
 from pathlib import Path
 
 from tubelet.bundles.bundle import SHIPPED, Bundle
 from tubelet.bundles.cache import fetch
 from tubelet.bundles.manifest import WEIGHTS
 from tubelet.detectors.detr import DETR_R50
-from tubelet.detectors.policies import DETR_POLICY
+from tubelet.detectors.groups import default_groups
+from tubelet.detectors.policies import DETR_POLICY, GIVEN_POLICY
 from tubelet.errors import TubeletError
 from tubelet.export.output import replacing
 from tubelet.export.writer import write_bundle
 from tubelet.models.detr.checkpoint import load_detr
 from tubelet.models.detr.network import LABELS
 from tubelet.models.fast import pipeline as fast
+from tubelet.models.fast.networks import save_networks
 
 
 def export_fast(weights: Path, folder: Path, *, reuse: bool = True) -> Bundle:
     """Fill the empty `folder`. reuse: take the graphs of unchanged stages from the shipped bundle."""
     networks = fast.load_networks(weights)
-    return write_bundle(
-        fast.pipeline(networks.settings, networks, load_detr(fetch(DETR_R50))),
-        folder,
-        preset="fast",
-        settings=dataclasses.asdict(networks.settings),
-        labels=LABELS,
-        weights=weights,
-        detector=DETR_R50,
-        policy=DETR_POLICY,
-        donor=_shipped() if reuse else None,
-    )
+    with tempfile.TemporaryDirectory() as scratch:
+        save_networks(networks, Path(scratch, WEIGHTS))  # in today's layout, whichever release trained them
+        return write_bundle(
+            fast.pipeline(networks.settings, networks, load_detr(fetch(DETR_R50))),
+            folder,
+            preset="fast",
+            settings=dataclasses.asdict(networks.settings),
+            labels=LABELS,
+            weights=Path(scratch, WEIGHTS),
+            detector=DETR_R50,
+            policy=DETR_POLICY,
+            given_policy=GIVEN_POLICY,
+            groups=default_groups(LABELS),
+            trained=networks,
+            donor=_shipped() if reuse else None,
+        )
 
 
 def _shipped() -> Bundle | None:

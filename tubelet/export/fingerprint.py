@@ -3,7 +3,7 @@
 import hashlib
 import importlib.util
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from pathlib import Path
 
 from tubelet.bundles import half
@@ -15,16 +15,19 @@ EXPORTERS = [Path(__file__).with_name(f"{name}.py") for name in ("graph", "quant
 EXPORTERS.append(Path(half.__file__))
 
 
-def fingerprint(stage: Stage, axes: Mapping[str, Axis]) -> str:
-    """A hash of the stage's tensors, settings and source, and of the code that turns them into graphs."""
+def fingerprint(stage: Stage, axes: Mapping[str, Axis], stored: Collection[str] = ()) -> str:
+    """A hash of the stage's tensors, settings and source, and of the code that turns them into graphs.
+
+    stored: the weights that its graphs only point to.
+    """
     used = [axes[size] for spec in stage.inputs for size in spec.shape if isinstance(size, str)]
     digest = hashlib.sha256(repr((stage.inputs, stage.outputs, stage.heavy, used)).encode())
     modules = list(stage.module.eval().modules())
     for module in modules:
         settings = {name: value for name, value in vars(module).items() if not name.startswith("_")}
         digest.update(repr((type(module).__name__, settings)).encode())
-    for tensor in (*stage.module.parameters(), *stage.module.buffers()):
-        digest.update(tensor.detach().numpy().tobytes())
+    for name, tensor in (*stage.module.named_parameters(), *stage.module.named_buffers()):
+        digest.update(name.encode() if name in stored else tensor.detach().numpy().tobytes())
     for path in (*EXPORTERS, RANGES, *_sources(type(module).__module__ for module in modules)):
         digest.update(path.read_bytes())
     return digest.hexdigest()

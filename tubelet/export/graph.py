@@ -3,12 +3,14 @@
 import inspect
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
 import onnx
 import torch
+from onnx import numpy_helper
+from torch import nn
 
 from tubelet.bundles.program import Axis
 from tubelet.export.samples import sample_inputs, tracing_sizes
@@ -17,16 +19,36 @@ from tubelet.models.pipeline import Stage
 OPSET, IR_VERSION = 18, 10
 
 
-def export_graph(stage: Stage, axes: Mapping[str, Axis]) -> onnx.ModelProto:
-    """The graph's inputs and outputs are in the stage's order. An output "x" is named "x_out"."""
+class _Functional(nn.Module):
+    """A module whose weights come after its inputs, so that the exporter can fold none into another."""
+
+    def __init__(self, module: nn.Module, names: Sequence[str]) -> None:
+        super().__init__()
+        self.module, self.names = module, names
+
+    def forward(self, *tensors: torch.Tensor) -> Any:
+        count = len(tensors) - len(self.names)
+        weights = dict(zip(self.names, tensors[count:], strict=True))
+        return torch.func.functional_call(self.module, weights, tensors[:count])
+
+
+def export_graph(stage: Stage, axes: Mapping[str, Axis], stored: Mapping[str, str] = {}) -> onnx.ModelProto:
+    """The graph's inputs and outputs are in the stage's order. An output "x" is named "x_out".
+
+    stored: the module's weights that must stay as they are, and the name of each one's initializer.
+    """
+    state = stage.module.eval().state_dict()
+    weights = {name: state[own] for own, name in stored.items()}
     free = {name: torch.export.Dim.DYNAMIC for name, axis in axes.items() if axis.least < axis.most}
     dynamic = [{i: free[size] for i, size in enumerate(spec.shape) if size in free} for spec in stage.inputs]
+    dynamic += [{} for _ in weights]
+    module = _Functional(stage.module, list(stored)) if stored else stage.module
     with _quiet(), torch.no_grad():
         program = torch.onnx.export(
-            stage.module.eval(),
-            sample_inputs(stage, tracing_sizes(stage, axes)),
-            dynamic_shapes=tuple(inspect.signature(stage.module.forward).bind(*dynamic).arguments.values()),
-            input_names=[spec.name for spec in stage.inputs],
+            module.eval(),
+            (*sample_inputs(stage, tracing_sizes(stage, axes)), *weights.values()),
+            dynamic_shapes=tuple(inspect.signature(module.forward).bind(*dynamic).arguments.values()),
+            input_names=[*(spec.name for spec in stage.inputs), *weights],
             output_names=[f"{name}_out" for name in stage.outputs],
             opset_version=OPSET,
             verbose=False,
@@ -34,6 +56,11 @@ def export_graph(stage: Stage, axes: Mapping[str, Axis]) -> onnx.ModelProto:
     assert program is not None
     model: onnx.ModelProto = program.model_proto
     model.ir_version = IR_VERSION
+    del model.graph.input[len(stage.inputs) :]
+    read = {name for node in model.graph.node for name in node.input}
+    model.graph.initializer.extend(
+        numpy_helper.from_array(tensor.numpy(), name) for name, tensor in weights.items() if name in read
+    )
     _strip(model)
     _name_axes(model, stage)
     return model

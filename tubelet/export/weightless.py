@@ -1,6 +1,5 @@
 """Makes a graph point into a .safetensors file beside it, so that weights are stored once."""
 
-import json
 from collections import defaultdict
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +8,8 @@ import numpy as np
 import onnx
 from onnx import TensorProto, helper, numpy_helper
 
+from tubelet.bundles.weights import read_header
+
 SMALLEST = 256  # values; a shorter tensor takes little more room than a pointer to it
 
 
@@ -16,31 +17,33 @@ SMALLEST = 256  # values; a shorter tensor takes little more room than a pointer
 class Stored:
     """One FP32 tensor of a .safetensors file."""
 
+    name: str
     offset: int
     values: np.ndarray
 
 
 def stored_tensors(path: Path) -> dict[tuple[int, ...], list[Stored]]:
     """The file's FP32 tensors by shape, mapped but not read."""
-    data = np.memmap(path, mode="r")
-    start = 8 + int.from_bytes(data[:8].tobytes(), "little")
+    data, (header, start) = np.memmap(path, mode="r"), read_header(path)
     by_shape = defaultdict(list)
-    for name, entry in json.loads(data[8:start].tobytes()).items():
+    for name, entry in header.items():
         if name != "__metadata__" and entry["dtype"] == "F32":
             begin, end = (start + offset for offset in entry["data_offsets"])
             values = np.asarray(data[begin:end]).view("<f4").reshape(entry["shape"])
-            by_shape[values.shape].append(Stored(begin, values))
+            by_shape[values.shape].append(Stored(name, begin, values))
     return by_shape
 
 
 def point_into(model: onnx.ModelProto, weights: Path) -> None:
     """Replace each initializer that `weights` holds: as it is, transposed, or scaled by a batch norm.
 
-    Tensors are matched by content, since export renames them. Runtimes fold the added nodes when they load.
+    Those that export has renamed are matched by content. Runtimes fold the added nodes when they load.
     """
     graph, stored = model.graph, stored_tensors(weights)
     added = []
     for tensor in list(graph.initializer):
+        if source := next((each for each in stored[tuple(tensor.dims)] if each.name == tensor.name), None):
+            tensor.CopyFrom(_pointer(tensor.name, source, weights))
         if tensor.data_type != TensorProto.FLOAT or tensor.external_data or np.prod(tensor.dims) < SMALLEST:
             continue
         name, values = tensor.name, numpy_helper.to_array(tensor)

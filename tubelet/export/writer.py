@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import onnx
+from torch import nn
 from tqdm import tqdm
 
 from tubelet.bundles import cache
@@ -23,6 +24,7 @@ from tubelet.bundles.manifest import (
     Policy,
     StageSpec,
 )
+from tubelet.bundles.weights import read_header
 from tubelet.export.fingerprint import fingerprint
 from tubelet.export.graph import export_graph
 from tubelet.export.parity import check_graph
@@ -47,17 +49,22 @@ def write_bundle(
     policy: Policy,
     given_policy: Policy | None = None,
     groups: tuple[int, ...] = (),
+    trained: nn.Module | None = None,
     donor: Bundle | None = None,
     variants: Callable[[str, onnx.ModelProto], Variants] | None = None,
 ) -> Bundle:
     """Fill the empty `folder`. Every graph is checked against its module. The detector stays in the cache.
 
     weights: the trained modules' .safetensors; donor: a bundle that lends its unchanged stages' graphs;
+    trained: the module saved in `weights`, if the graphs must hold nothing of it, so that other weights fit;
     variants: a preset's own way from a stage's name and FP32 graph to its graph at each precision.
     """
     shutil.copyfile(weights, folder / WEIGHTS)
     # Taken first: a source file may be edited during the minutes that an export takes.
-    stamps = {name: fingerprint(stage, pipeline.axes) for name, stage in pipeline.stages.items()}
+    stored = {name: stored_weights(stage, trained) for name, stage in pipeline.stages.items()}
+    stamps = {
+        name: fingerprint(stage, pipeline.axes, stored[name]) for name, stage in pipeline.stages.items()
+    }
     stages = {}
     for name, stage in tqdm(pipeline.stages.items(), "Exporting", unit="stage", leave=False, disable=None):
         uses_detector = any(isinstance(module, Detr) for module in stage.module.modules())
@@ -65,7 +72,7 @@ def write_bundle(
         if graphs is None:
             if uses_detector:
                 shutil.copyfile(cache.fetch(detector), folder / DETECTOR_WEIGHTS)
-            model = export_graph(stage, pipeline.axes)
+            model = export_graph(stage, pipeline.axes, stored[name])
             model.metadata_props.add(key="fingerprint", value=stamps[name])
             models = variants(name, model) if variants else _variants(model, stage.heavy, uses_detector)
             graphs = _save(name, models, folder, uses_detector)
@@ -97,6 +104,15 @@ def write_bundle(
     return Bundle.open(folder)
 
 
+def stored_weights(stage: Stage, trained: nn.Module | None) -> dict[str, str]:
+    """By their names in the stage, the names in `trained` of the weights that the two share."""
+    names = (
+        {id(tensor): name for name, tensor in trained.state_dict(keep_vars=True).items()} if trained else {}
+    )
+    own = stage.module.state_dict(keep_vars=True)
+    return {name: names[id(tensor)] for name, tensor in own.items() if id(tensor) in names}
+
+
 def kernel_of(stage: Stage) -> Kernel | None:
     entry = getattr(stage.module, "kernel", None)
     return entry and Kernel(*entry)
@@ -124,13 +140,13 @@ def _save(name: str, variants: Variants, folder: Path, uses_detector: bool) -> G
 
 
 def _reuse(name: str, stamp: str, folder: Path, donor: Bundle | None) -> Graphs | None:
-    """The donor's graphs, if they came from this very stage and any weights they point into are the same."""
+    """The donor's graphs, if they came from this very stage and any weights they point into lie as they did."""
     if donor is None or name not in donor.manifest.stages:
         return None
     graphs = donor.manifest.stages[name].graphs
     data = (donor.folder / graphs["fp32"]).read_bytes()
-    same_weights = donor.manifest.checksums[WEIGHTS] == cache.checksum(folder / WEIGHTS)
-    if stamp.encode() not in data or (WEIGHTS.encode() in data and not same_weights):
+    same_layout = read_header(donor.weights) == read_header(folder / WEIGHTS)
+    if stamp.encode() not in data or (WEIGHTS.encode() in data and not same_layout):
         return None
     for file in graphs.values():
         shutil.copyfile(donor.folder / file, folder / file)

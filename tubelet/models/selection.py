@@ -1,68 +1,89 @@
 """From a detector's output to the detections worth associating."""
 
-from collections.abc import Sequence
-
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from tubelet.models.boxes import sides
+from tubelet.models.boxes import centres, sides
 from tubelet.models.table import best_first, read_options, take
+from tubelet.models.wiring import NamedStage
 
-WEAK = 16  # a detection continues a track from this power of min_score on, or half of it if that is more
-# Classes that detectors mistake for each other. A track may hold any of a group, and takes their vote.
-LOOK_ALIKES = (
-    ("car", "truck", "bus", "train", "boat"),
-    ("bicycle", "motorcycle"),
-    ("cat", "dog", "horse", "sheep", "cow", "bear"),
-    ("backpack", "handbag", "suitcase"),
-    ("chair", "couch"),
-)
+STRONGEST = 2.0
 
 
-def class_groups(labels: Sequence[str]) -> Tensor:
-    """For each class, the first class of its group."""
-    groups = [next((group for group in LOOK_ALIKES if label in group), (label,)) for label in labels]
-    return torch.tensor([groups.index(group) for group in groups])
+def strength(scores: Tensor, options: Tensor) -> Tensor:
+    """Any detector's scores (B, ...) on the tracker's scale: 0 starts a track, and -1 just continues one.
+
+    It is the logit, from `min_score`, in units of the way from the detector's keep score to its start score.
+    """
+    chosen = read_options(options)
+    odds, least, start, keep = (
+        (each.clamp(1e-5, 1 - 1e-5) / (1 - each.clamp(1e-5, 1 - 1e-5))).log()
+        for each in (scores.flatten(1), chosen.min_score, chosen.start_score, chosen.keep_score)
+    )
+    return ((odds - least) / (start - keep).clamp(min=0.1)).clamp(-STRONGEST, STRONGEST).view_as(scores)
 
 
-class Screen(nn.Module):
-    """Zeroes the scores of weak and empty detections, and of those that no wanted class could claim."""
+def by_class(table: Tensor, classes: Tensor) -> Tensor:
+    """table: (B, classes, ...). No id reads past it, even in a row that is not in use."""
+    return take(table, classes.long().clamp(0, table.shape[1] - 1))
 
-    groups: Tensor
-    kin: Tensor
+
+def within(points: Tensor, polygons: Tensor) -> Tensor:
+    """Whether each point (B, D, 2) lies in any of the polygons (B, P, corners, 2), by the even-odd rule."""
+    x, y = points[:, :, None, None].unbind(-1)
+    x0, y0 = polygons[:, None].unbind(-1)
+    x1, y1 = torch.cat([polygons[:, :, 1:], polygons[:, :, :1]], 2)[:, None].unbind(-1)
+    to_the_left = ((x - x0) * (y1 - y0) - (y - y0) * (x1 - x0)) * (y1 - y0) < 0
+    halves = 0.5 * (((y0 > y) ^ (y1 > y)) & to_the_left).float().sum(-1)
+    return (halves - halves.floor()).sum(-1) > 0
+
+
+class ScoreFilter(NamedStage):
+    """Zeroes the scores of weak, empty and ignored detections, and of those that no wanted class may claim."""
+
+    outputs = ("det_boxes", "det_scores", "det_classes", "det_groups")
     extent: Tensor
 
-    def __init__(self, labels: Sequence[str], height: int, width: int) -> None:
+    def __init__(self, height: int, width: int) -> None:
         super().__init__()
-        groups = class_groups(labels)
-        self.register_buffer("groups", groups, persistent=False)
-        self.register_buffer("kin", (groups[:, None] == groups).float(), persistent=False)
         self.register_buffer("extent", torch.tensor([width, height] * 2).float(), persistent=False)
 
     def forward(
-        self, boxes: Tensor, scores: Tensor, classes: Tensor, options: Tensor, wanted: Tensor
+        self,
+        det_boxes: Tensor,
+        det_scores: Tensor,
+        det_classes: Tensor,
+        class_table: Tensor,
+        ignore: Tensor,
+        options: Tensor,
     ) -> tuple[Tensor, ...]:
-        """boxes: (B, D, 4) corners from 0 to 1; wanted: (B, classes), 1 or 0.
+        """det_boxes: (B, D, 4) corners from 0 to 1, which become the trunk's pixels; ignore: likewise.
 
-        Returns the boxes in the trunk's pixels, the scores, and the groups (B, D).
+        class_table: (B, classes, 3), what each is reported as, its group, and 1 if that group is wanted.
         """
-        boxes = boxes.clamp(0, 1) * self.extent
-        min_score = read_options(options).min_score
-        # A detector whose scores crowd near 1 needs a high min_score, and its weak detections lie near 1 too.
-        keep = scores >= torch.maximum(min_score**WEAK, min_score / 2)
-        keep = keep & ((wanted @ self.kin).gather(1, classes) > 0) & (sides(boxes).amin(-1) > 0.1)
-        return boxes, torch.where(keep, scores, 0.0), self.groups[classes]
+        boxes = det_boxes.clamp(0, 1)
+        reported, groups, wanted = by_class(class_table, det_classes).unbind(-1)
+        keep = (strength(det_scores, options) >= -1.001) & (wanted > 0) & ~within(centres(boxes), ignore)
+        keep = keep & (sides(boxes * self.extent).amin(-1) > 0.1)
+        return self.named(
+            det_boxes=boxes * self.extent,
+            det_scores=torch.where(keep, det_scores, 0.0),
+            det_classes=reported,
+            det_groups=groups,
+        )
 
 
-class Rank(nn.Module):
-    """Puts the best detections first, and counts those that have a score. Last come their former places."""
+class Rank(NamedStage):
+    """Puts the best detections first, and counts those that have a score."""
 
-    def forward(self, boxes: Tensor, scores: Tensor, classes: Tensor) -> tuple[Tensor, ...]:
-        order = best_first((scores * 4096).ceil())
-        return (
-            take(boxes, order),
-            take(scores, order),
-            take(classes, order),
-            (scores > 0).sum(1, keepdim=True),
-            order,
+    outputs = ("det_boxes", "det_scores", "det_classes", "count", "det_indices")
+
+    def forward(self, det_boxes: Tensor, det_scores: Tensor, det_classes: Tensor) -> tuple[Tensor, ...]:
+        order = best_first((det_scores * 4096).ceil())
+        return self.named(
+            det_boxes=take(det_boxes, order),
+            det_scores=take(det_scores, order),
+            det_classes=take(det_classes, order),
+            count=(det_scores > 0).sum(1, keepdim=True),
+            det_indices=order,
         )

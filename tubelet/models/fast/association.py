@@ -3,36 +3,45 @@
 from typing import NamedTuple
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 
-from tubelet.models.boxes import centres, corners, encode, iou, sides
-from tubelet.models.fast.sighting import crowding, reckon
+from tubelet.models.boxes import centres, corners, iou, sides
+from tubelet.models.fast.columns import (
+    INACTIVE,
+    SUSPENDED,
+    read_life,
+    read_scheduler,
+    read_window,
+)
+from tubelet.models.fast.observation import crowding, deviation, legible, predict, size
+from tubelet.models.fast.step import at_edge, has_left
 from tubelet.models.fast.track_rnn import Recognise
 from tubelet.models.matching import mutual_best
-from tubelet.models.selection import class_groups
-from tubelet.models.table import INACTIVE, LOST, Thresholds, read_life, read_options, read_window, take
+from tubelet.models.selection import by_class, strength
+from tubelet.models.table import read_options, take
+from tubelet.models.wiring import NamedStage
 
 SHORTLIST = 4  # detections that each track considers closely
-RULE, RULE_BIAS = {"agreement": 7.0, "reckoning": 3.0, "alike": 3.0, "strong": 1.5, "lost": -0.5}, -7.0
+TRUST, TRUST_SECONDS = 0.5, 0.6  # a followed box's share in its merger with a detection, and how it fades
+RECLAIM, RECLAIM_SECONDS = 1.5, 1.5  # the affinity at which a lost track takes over one as young as this
 
 
-class Clues(NamedTuple):
+class PairFeatures(NamedTuple):
     """What speaks for a track and a detection being one object. None depends on class or size in pixels."""
 
-    agreement: Tensor  # of the two tubelets, over the frames on which both were sure
-    overlap: Tensor  # with the follower's box
-    reckoning: Tensor  # overlap with the box from dead reckoning
-    distance: Tensor  # from that box
-    wider: Tensor  # or narrower
-    taller: Tensor  # or shorter
-    alike: Tensor  # Track-RNN's verdict on the looks
-    likeness: Tensor  # the same, on a scale that tells the extremes apart
-    strong: Tensor  # the detection could start a track
-    crowded: Tensor
-    sure: Tensor  # the follower's confidence
-    lost: Tensor
-    away: Tensor  # time since the last detection
-    young: Tensor
+    agreement: Tensor  # of the two tubelets, over the entries on which both were sure
+    sure: Tensor  # how sure those were
+    distance: Tensor  # from the predicted box, in deviations
+    deviation: Tensor  # in sizes
+    wider: Tensor  # or narrower: the logarithm of the ratio
+    taller: Tensor
+    appearance: Tensor  # Track-RNN's logit
+    strength: Tensor  # of the detection
+    crowding: Tensor  # of the detection
+    unseen: Tensor
+    misses: Tensor
+    confirmed: Tensor
+    suspended: Tensor
 
 
 def loose_iou(a: Tensor, b: Tensor, slack: Tensor | float) -> Tensor:
@@ -40,38 +49,29 @@ def loose_iou(a: Tensor, b: Tensor, slack: Tensor | float) -> Tensor:
     return iou(corners(centres(a), sides(a) * slack), corners(centres(b), sides(b) * slack))
 
 
-class Trace(nn.Module):
-    """One frame of the detections' way back: (B, D, 1, 5), the box and its confidence."""
-
-    def forward(self, boxes: Tensor, status: Tensor) -> tuple[Tensor]:
-        return (torch.cat([boxes, status[..., 3:].clamp(min=1e-3)], -1)[:, :, None],)
-
-
-class Affinity(nn.Module):
-    """From the clues of a pair to the logit that they are one object. Untrained, it weighs them by a rule."""
-
-    rule: Tensor
-
-    def __init__(self) -> None:
-        super().__init__()
-        self.register_buffer("rule", torch.tensor([RULE.get(name, 0.0) for name in Clues._fields]), False)
-        self.hidden, self.read = nn.Linear(len(Clues._fields), 24), nn.Linear(24, 1)
-        for parameter in self.read.parameters():
-            nn.init.zeros_(parameter)
-
-    def forward(self, clues: Tensor) -> Tensor:
-        return (clues * self.rule).sum(-1) + RULE_BIAS + self.read(self.hidden(clues).tanh())[..., 0]
+def affinity(pair: PairFeatures) -> Tensor:
+    """The logit that a pair is one object. Either the follower or the prediction may vouch for its place."""
+    followed = 9 * (pair.agreement * pair.sure.clamp(max=0.6) / 0.6 - 0.35)
+    predicted = 3.5 - 3 * torch.log(1 + pair.distance**2 / 4) - 1.6 * torch.log(pair.deviation / 0.15 + 1e-3)
+    place = torch.maximum(followed, predicted) + 0.3 * torch.minimum(followed, predicted).clamp(min=0)
+    shape = 1.5 * pair.wider + 4 * pair.taller
+    logit = (
+        place - shape + 0.4 * pair.appearance.clamp(-5, 4) + 0.6 * pair.strength.clamp(max=1) + pair.confirmed
+    )
+    # A true cut may put another object in the same place, so only its appearance can vouch for it.
+    return torch.where(pair.suspended > 0, torch.minimum(logit, pair.appearance - 2), logit)
 
 
-class Compare(nn.Module):
+class Compare(NamedStage):
     """Sets each track's tubelet beside the tubelets traced back from the nearest detections."""
 
-    groups: Tensor
+    outputs = ("shortlist", "pair_features", "det_crowding")
+    extent: Tensor
 
-    def __init__(self, recognise: Recognise, labels: tuple[str, ...]) -> None:
+    def __init__(self, recognise: Recognise, height: int, width: int) -> None:
         super().__init__()
         self.recognise = recognise
-        self.register_buffer("groups", class_groups(labels), persistent=False)
+        self.register_buffer("extent", torch.tensor([width, height] * 2).float(), persistent=False)
 
     def forward(
         self,
@@ -79,73 +79,111 @@ class Compare(nn.Module):
         templates: Tensor,
         memory: Tensor,
         life: Tensor,
-        sighting: Tensor,
-        votes: Tensor,
+        observation: Tensor,
         backward: Tensor,
         det_templates: Tensor,
-        scores: Tensor,
-        classes: Tensor,
+        det_scores: Tensor,
+        det_classes: Tensor,
+        class_table: Tensor,
+        scheduler: Tensor,
         options: Tensor,
     ) -> tuple[Tensor, ...]:
-        """window: (B, N, T, 12) and backward: (B, D, T, 5) end on the keyframe; in live mode T is 1.
+        """window: (B, N, T, columns) and backward: (B, D, T, 5) end on the keyframe; in live mode T is 1.
 
-        Returns each track's shortlist (B, N, SHORTLIST), with -1 for no detection; the `Clues` of each pair
-        (B, N, SHORTLIST, clues); and how crowded each detection is (B, D).
+        Gives each track's shortlist (B, N, SHORTLIST), with -1 for no detection, and those pairs' features.
         """
         track, (path, trail) = read_life(life), read_window(window)
         box, found = path[:, :, -1], backward[:, :, -1, :4]
-        # A follower can stick to what passed in front of its object; dead reckoning cannot.
-        reckoned = reckon(sighting, track.unseen)
-        allowed = self.groups[votes.argmax(-1)][:, :, None] == self.groups[classes][:, None]
-        allowed = allowed & (track.stage != INACTIVE)[:, :, None] & (scores > 0)[:, None]
-        nearness = torch.maximum(*(loose_iou(b[:, :, None], found[:, None], 3.0) for b in (box, reckoned)))
+        # A follower can stick to what passed in front of its object; a prediction cannot.
+        whole = predict(observation, track.unseen)
+        predicted = torch.minimum(whole.clamp(min=0), self.extent)
+        seconds = track.unseen * read_scheduler(scheduler).tempo.exp() * track.disturbed
+        spread = deviation(observation, seconds)[..., None]
+        apart = (centres(found)[:, None] - centres(predicted)[:, :, None]).norm(dim=-1)
+        distance = apart / (size(whole) * spread)
+
+        expired = (track.unseen > read_options(options).max_age) & (track.disturbed > 0)
+        gone = (track.stage == INACTIVE) | (expired & (track.misses > 0))
+        allowed = track.group[:, :, None] == by_class(class_table, det_classes)[:, None, :, 1]
+        allowed = allowed & ~gone[:, :, None] & (det_scores > 0)[:, None]
+        nearness = torch.maximum(
+            loose_iou(box[:, :, None], found[:, None], 3.0), 0.5 / (1 + apart / size(whole))
+        )
         order = torch.arange(found.shape[1], device=found.device)
         near, shortlist = (nearness * allowed - 1e-6 * order).topk(SHORTLIST, -1)
 
-        traced, reckoned = take(backward, shortlist), reckoned[:, :, None]
-        candidates, strong = traced[:, :, :, -1, :4], scores >= read_options(options).min_score
+        traced, strengths = take(backward, shortlist), strength(det_scores, options)
+        candidates, reached = traced[:, :, :, -1, :4], (traced[..., 4] > 0).float()
         weights = (trail.forward[:, :, None] * traced[..., 4]).sqrt()
         along = (loose_iou(path[:, :, None], traced[..., :4], 1.3) * weights).sum(-1)
-        (looks,) = self.recognise(take(det_templates[:, :, 0], shortlist), templates, memory)
-        seconds, off = track.unseen_seconds[..., None], encode(reckoned, candidates).abs()
-        crowded, zero = crowding(found, strong), torch.zeros_like(near)
-        clues = Clues(
-            along / (weights.sum(-1) + 1e-6),
-            iou(box[:, :, None], candidates),
-            loose_iou(reckoned, candidates, 1.3 + seconds.clamp(max=1.5)[..., None]),
-            off[..., :2].amax(-1).tanh(),
-            (2 * off[..., 2]).tanh(),
-            (3 * off[..., 3]).tanh(),
-            looks.sigmoid(),
-            (looks / 6).tanh(),
-            take(strong, shortlist).float(),
-            take(crowded, shortlist),
-            zero + trail.forward[:, :, -1:],
-            zero + (track.stage == LOST)[..., None],
-            zero + seconds.tanh(),
-            zero + 1 / track.hits.clamp(min=1)[..., None],
+        (appearance,) = self.recognise(take(det_templates[:, :, 0], shortlist), templates, memory)
+        ratio = torch.minimum(*((sides(candidates) / sides(b)[:, :, None]).log().abs() for b in (box, whole)))
+        # The frame's edge cuts an object down to any size.
+        edges = (at_edge(candidates, self.extent) | at_edge(observation[:, :, None, :4], self.extent)).float()
+        ratio = ratio * (1 - 0.7 * torch.maximum(edges[..., :2], edges[..., 2:]))
+        crowded, zero = crowding(found, strengths >= 0), torch.zeros_like(near)
+        left = has_left(observation, track.unseen, self.extent)[..., None]
+        features = PairFeatures(
+            agreement=along / (weights.sum(-1) + 1e-6),
+            sure=weights.sum(-1) / reached.sum(-1).clamp(min=1),
+            distance=distance.gather(2, shortlist) + 3 * left,
+            deviation=zero + spread,
+            wider=ratio[..., 0],
+            taller=ratio[..., 1],
+            appearance=appearance * legible(candidates) + 2 * (1 - legible(candidates)),
+            strength=take(strengths, shortlist),
+            crowding=take(crowded, shortlist),
+            unseen=zero + track.unseen[..., None],
+            misses=zero + track.misses[..., None],
+            confirmed=zero + track.confirmed[..., None] / (1 + 0.5 * track.misses[..., None].clamp(min=0)),
+            suspended=zero + (track.stage == SUSPENDED)[..., None],
         )
-        return torch.where(near > 0, shortlist, -1), torch.stack(clues, -1), crowded
+        return self.named(
+            shortlist=torch.where(near > 0, shortlist, -1),
+            pair_features=torch.stack(features, -1),
+            det_crowding=crowded,
+        )
 
 
-class Match(nn.Module):
-    def __init__(self, affinity: Affinity, thresholds: Thresholds) -> None:
-        super().__init__()
-        self.affinity, self.thresholds = affinity, thresholds
+class Match(NamedStage):
+    outputs = ("match", "merged", "corrected", "det_taken", "pending")
 
     def forward(
-        self, shortlist: Tensor, clues: Tensor, boxes: Tensor, status: Tensor, life: Tensor, found: Tensor
+        self,
+        shortlist: Tensor,
+        pair_features: Tensor,
+        boxes: Tensor,
+        status: Tensor,
+        life: Tensor,
+        det_boxes: Tensor,
     ) -> tuple[Tensor, ...]:
-        """Returns each track's detection (B, N), or -1; its corrected box; which of `found` are taken (B, D);
-        and zeros (B, N), which is how many frames each track has still to report unless `Fuse` says more.
+        """Gives each track's detection (B, N), or -1; 1 for those merged into an older one; its corrected box;
+        and zeros (B, N), which is how many entries each track has still to report unless `Fuse` says more.
         """
-        margin = (self.affinity(clues) - self.thresholds.min_affinity).relu()
-        order = torch.arange(found.shape[1], device=found.device)
-        matches = mutual_best((margin[..., None] * (shortlist[..., None] == order)).sum(2))
-        matched, partner = matches.sum(2) > 0, matches.argmax(2)
-        detected = take(found, partner)
+        track = read_life(life)
+        margin = affinity(PairFeatures(*pair_features.unbind(-1))).relu()
+        order = torch.arange(det_boxes.shape[1], device=det_boxes.device)
+        margin = (margin[..., None] * (shortlist[..., None] == order)).sum(2)
+        first = mutual_best(margin)
+        # A track that began after an older one was last seen, on an object that suits both, is that one.
+        born = (first * (track.length + track.unseen)[..., None]).sum(1, keepdim=True)
+        successor = (born > 0) & (born < track.unseen[..., None].clamp(max=RECLAIM_SECONDS) - 1e-3)
+        free = (first.sum(2, keepdim=True) == 0) & (track.confirmed[..., None] > 0)
+        reclaimed = mutual_best((margin - RECLAIM).relu() * (successor & free), rounds=1)
+        merged = first * reclaimed.sum(1, keepdim=True)
+        matches = first - merged + reclaimed
+
+        matched, match = matches.sum(2) > 0, matches.argmax(2)
+        detected = take(det_boxes, match)
         # The detector's boxes jitter, so a follower that was sure and agrees with it has a say.
-        fading = self.thresholds.fading ** (read_life(life).unseen - 1)
-        trust = self.thresholds.trust * fading * status[..., 3] * iou(boxes, detected)
-        corrected = torch.where(matched[..., None], detected + trust[..., None] * (boxes - detected), boxes)
-        return torch.where(matched, partner, -1), corrected, matches.sum(1), torch.zeros_like(trust)
+        fading = torch.exp(-track.unseen * track.disturbed / TRUST_SECONDS)
+        trust = TRUST * fading * status[..., 3] * iou(boxes, detected) * legible(boxes)
+        return self.named(
+            match=torch.where(matched, match, -1),
+            merged=merged.sum(2),
+            corrected=torch.where(
+                matched[..., None], detected + trust[..., None] * (boxes - detected), boxes
+            ),
+            det_taken=matches.sum(1),
+            pending=torch.zeros_like(trust),
+        )

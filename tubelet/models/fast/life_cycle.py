@@ -1,38 +1,56 @@
-"""Moves tracks through the four life stages (Fang, Figure 1), and starts new ones."""
+"""Moves tracks through their life stages (Fang, Figure 1), starts new ones, and gives out ids."""
 
 import torch
 from torch import Tensor, nn
 
-from tubelet.models.boxes import area, centres, intersection, iou, sides
-from tubelet.models.fast.follower import HISTORY, Follower, choose, renew
-from tubelet.models.fast.sighting import first_sighting, next_sighting
-from tubelet.models.table import (
+from tubelet.models.boxes import area, intersection, iou, sides
+from tubelet.models.fast.columns import (
     INACTIVE,
     INITIALISED,
     LOST,
+    SUSPENDED,
     TRACKED,
     Life,
-    Thresholds,
-    best_first,
+    in_view,
     read_life,
-    read_options,
-    take,
+    read_scheduler,
 )
+from tubelet.models.fast.follower import choose
+from tubelet.models.fast.observation import first_observation, next_observation
+from tubelet.models.fast.step import has_left, steady
+from tubelet.models.selection import by_class, strength
+from tubelet.models.table import best_first, read_options, running_sum, take
+from tubelet.models.wiring import NamedStage
 
 ASTRAY_IOU = 0.4  # a follower this far from its detection has learnt a wrong velocity
-# Where scores crowd near 1, a lucky one starts a track on a false alarm, and poor ones keep it in view.
-# So a poor score costs belief, until the track is established. At a min_score of 0.9 none is poor.
-LENIENCE, POOR_COST, LEAST_BELIEF, ESTABLISHED = 50, 0.375, -0.5, 8.0
+# A track's confirmation score starts at its detection's strength. Each later one adds its own and REPEAT.
+CONFIRMED, REPEAT, MISS_COST, HOPELESS, MOST_CONFIRMATION = 0.8, 0.8, 0.5, -0.6, 5.0
+STILL_MISSES = 3  # keyframes that may miss an object whose pixels have not changed, however long they take
 CROWDED = 0.3  # of a detection, covered by another
-NESTED = 0.85  # a detection that lies this far inside a better one of its class is a part of it
+NESTED = 0.85  # a detection that lies this far inside a better one of its group is a part of it
+COVERED_IOU = 0.4
+VOTES = 4  # classes that a track keeps count of
 
 
-class Update(nn.Module):
+def vote(votes: Tensor, classes: Tensor, weights: Tensor) -> Tensor:
+    """votes: (B, N, 2, VOTES), classes and their weights. A new class takes the place of the weakest."""
+    known, totals = votes.unbind(2)
+    classes, weights = classes.float()[..., None], weights[..., None]
+    place = torch.where(known == classes, 1e9, -totals).argmax(-1, keepdim=True)
+    chosen = (place == torch.arange(VOTES, device=votes.device)) & (weights > 0)
+    totals = torch.where(chosen, totals * (known == classes) + weights, totals)
+    return torch.stack([torch.where(chosen, classes, known), totals], 2)
+
+
+class Update(NamedStage):
     """Applies a keyframe's matches to the tracks."""
 
-    def __init__(self, thresholds: Thresholds) -> None:
+    outputs = ("boxes", "history", "status", "templates", "life", "observation", "votes")
+    extent: Tensor
+
+    def __init__(self, height: int, width: int) -> None:
         super().__init__()
-        self.patience = thresholds.patience
+        self.register_buffer("extent", torch.tensor([width, height] * 2).float(), persistent=False)
 
     def forward(
         self,
@@ -40,86 +58,113 @@ class Update(nn.Module):
         history: Tensor,
         status: Tensor,
         templates: Tensor,
-        memory: Tensor,
         life: Tensor,
-        sighting: Tensor,
+        observation: Tensor,
         votes: Tensor,
-        partner: Tensor,
+        match: Tensor,
+        merged: Tensor,
         corrected: Tensor,
         corrected_status: Tensor,
         corrected_templates: Tensor,
-        scores: Tensor,
-        classes: Tensor,
-        crowding: Tensor,
+        det_boxes: Tensor,
+        det_scores: Tensor,
+        det_classes: Tensor,
+        det_indices: Tensor,
+        det_crowding: Tensor,
+        scheduler: Tensor,
         options: Tensor,
     ) -> tuple[Tensor, ...]:
-        """Returns the first eight inputs."""
-        track, matched, row = read_life(life), partner >= 0, partner.clamp(min=0)
-        step = (centres(corrected) - centres(sighting[..., :4])) / track.unseen.clamp(min=1)[..., None]
-        steady = torch.cat([step, torch.ones_like(step[..., :1])], -1)[:, :, None].expand(-1, -1, HISTORY, -1)
-        history = choose(matched & (iou(boxes, corrected) < ASTRAY_IOU), steady, history)
-        # Looks pooled in a crowd may be another's, so the track keeps those from when it stood clear.
-        origin = choose(take(crowding, row) > CROWDED, templates[:, :, 0], corrected_templates[:, :, 0])
-        looks = torch.stack([origin, corrected_templates[:, :, 1]], 2)
-        follower = Follower(boxes, history, status, templates, memory)
-        detected = follower._replace(boxes=corrected, status=corrected_status, templates=looks)
-        sighting = choose(matched, next_sighting(sighting, corrected, track.unseen, track.hits), sighting)
+        track, matched, row = read_life(life), match >= 0, match.clamp(min=0)
+        tempo = read_scheduler(scheduler).tempo.exp()
+        observed = next_observation(observation, corrected, track.unseen, tempo)
+        astray = matched & ((iou(boxes, corrected) < ASTRAY_IOU) | (track.misses > 0))
+        # An appearance pooled in a crowd may be another's, so the track keeps that from when it stood clear.
+        origin = choose(take(det_crowding, row) > CROWDED, templates[:, :, 0], corrected_templates[:, :, 0])
+        appearance = torch.stack([origin, corrected_templates[:, :, 1]], 2)
 
-        score, hits = take(scores, row) * matched, track.hits + matched
-        expired = (track.unseen_seconds > self.patience) & (track.misses > 0)
-        ended = (track.stage == INACTIVE) | expired | ((track.stage == INITIALISED) & (track.unseen < 3))
-        missed, min_score = (~matched).float(), read_options(options).min_score
-        poor = matched & (score < min_score - LENIENCE * (1 - min_score) ** 2) & (track.belief < ESTABLISHED)
-        belief = track.belief + (matched & (score >= min_score)).float() - POOR_COST * poor
+        score, missed = take(det_scores, row), (~matched).float()
+        strong, hits, misses = strength(score, options), track.hits + matched, (track.misses + 1) * missed
+        gain = torch.where(matched, strong + REPEAT, -MISS_COST)
+        confirmation = (track.confirmation + gain).clamp(-1.0, MOST_CONFIRMATION)
+        # A sure detection outweighs several doubtful ones.
+        votes = vote(votes, take(det_classes, row), (2 * strong).exp() * matched)
+        expired = track.unseen > read_options(options).max_age
+        expired = expired & (misses > torch.where(track.disturbed > 0, 1, STILL_MISSES))
+        ended = expired | ((track.confirmed == 0) & (confirmation < HOPELESS)) | (merged > 0)
+        ended = ended | (track.stage == INACTIVE) | has_left(observation, track.unseen, self.extent)
+        lost = torch.where(ended, INACTIVE, torch.where(track.stage == SUSPENDED, SUSPENDED, LOST))
+        others = iou(boxes[:, :, None], det_boxes[:, None]) * (det_scores > 0)[:, None]
+        share = matched / hits.clamp(1, 5)
         track = Life(
-            torch.where(matched, TRACKED, torch.where(ended, INACTIVE, LOST)),
-            track.score + (score - track.score) * matched / hits.clamp(1, 5),
-            hits,
-            (track.misses + 1) * missed,
-            track.unseen * missed,
-            track.unseen_seconds * missed,
-            belief.clamp(LEAST_BELIEF, ESTABLISHED),
+            stage=torch.where(matched, TRACKED, lost),
+            score=track.score + (score - track.score) * share,
+            strength=track.strength + (strong - track.strength) * share,
+            confirmation=confirmation,
+            confirmed=track.confirmed * (1 - merged),
+            hits=hits,
+            misses=misses,
+            unseen=track.unseen * missed,
+            length=track.length + track.unseen * matched,
+            disturbed=track.disturbed * missed,
+            covered=(others.amax(2) > COVERED_IOU) * missed,
+            detection=(take(det_indices, row) + 1.0) * matched,
+            label=votes[:, :, 0].gather(2, votes[:, :, 1].argmax(-1, keepdim=True))[..., 0],
+            group=track.group,
         )
-        return (
-            *renew(follower, detected, matched),
-            torch.stack(track, -1),
-            sighting,
-            votes + ballots(take(classes, row), score, votes.shape[-1]),
+        return self.named(
+            boxes=choose(matched, corrected, boxes),
+            history=choose(astray, steady(observed[..., 4:6]), history),
+            status=choose(matched, corrected_status, status),
+            templates=choose(matched, appearance, templates),
+            life=torch.stack(track, -1),
+            observation=choose(matched, observed, observation),
+            votes=votes,
         )
 
 
-def ballots(classes: Tensor, scores: Tensor, count: int) -> Tensor:
-    """Each detection's vote (B, N, count). A sure one outweighs several doubtful ones."""
-    return (classes[..., None] == torch.arange(count, device=classes.device)) * scores[..., None] ** 4
+class Start(NamedStage):
+    """Makes a row for every detection, and a track of each that is strong and new."""
 
-
-class Start(nn.Module):
-    """Makes a row for every detection, and gives an id to each that is strong and new."""
-
-    def __init__(self, classes: int) -> None:
-        super().__init__()
-        self.classes = classes
+    outputs = ("det_ids", "det_life", "det_observation", "det_votes")
 
     def forward(
-        self, boxes: Tensor, scores: Tensor, classes: Tensor, taken: Tensor, last_id: Tensor, options: Tensor
+        self,
+        det_boxes: Tensor,
+        det_scores: Tensor,
+        det_classes: Tensor,
+        det_indices: Tensor,
+        det_taken: Tensor,
+        class_table: Tensor,
+        options: Tensor,
     ) -> tuple[Tensor, ...]:
-        """The detections are best first. Returns their ids, life, sighting and votes, and the last id."""
-        chosen = read_options(options)
-        order = torch.arange(boxes.shape[1], device=boxes.device)
-        strong = (scores >= chosen.min_score) & (scores > 0)
-        rival = (classes[:, :, None] == classes[:, None]) & ((order[:, None] > order) | (taken > 0)[:, None])
-        size = area(sides(boxes))
-        inside = intersection(boxes[:, :, None], boxes[:, None]) / size[:, :, None]
-        part = (inside > NESTED) & (size[:, :, None] > 0.4 * size[:, None]) & rival & strong[:, None]
-        new = strong & (taken == 0) & ((part.float().sum(2) == 0) | (chosen.following > 0))
-        one, zero = new.float(), torch.zeros_like(scores)
-        numbers = one.cumsum(1).long()
-        return (
-            (last_id + numbers) * new,
-            torch.stack(Life(one * INITIALISED, scores, one, zero, zero, zero, one), -1),
-            first_sighting(boxes),
-            ballots(classes, scores, self.classes),
-            last_id + numbers[:, -1:],
+        """The detections are best first."""
+        chosen, groups = read_options(options), by_class(class_table, det_classes)[..., 1]
+        order = torch.arange(det_boxes.shape[1], device=det_boxes.device)
+        strong = (det_scores >= chosen.min_score) & (det_scores > 0)
+        rival = ((order[:, None] > order) & strong[:, None]) | (det_taken > 0)[:, None]
+        rival = rival & (groups[:, :, None] == groups[:, None])
+        size = area(sides(det_boxes))
+        smaller = torch.minimum(size[:, :, None], size[:, None])
+        alike = smaller > 0.4 * torch.maximum(size[:, :, None], size[:, None])
+        part = (intersection(det_boxes[:, :, None], det_boxes[:, None]) > NESTED * smaller) & alike & rival
+        new = strong & (det_taken == 0) & ((part.float().sum(2) == 0) | (chosen.following > 0))
+        one, zero, strengths = new.float(), torch.zeros_like(det_scores), strength(det_scores, options)
+        track = Life(*[zero] * len(Life._fields))._replace(
+            stage=one * INITIALISED,
+            score=det_scores,
+            strength=strengths,
+            confirmation=strengths,
+            hits=one,
+            detection=det_indices + 1.0,
+            label=det_classes.float(),
+            group=groups.float(),
+        )
+        nothing = zero[..., None, None] * zero.new_ones(2, VOTES)
+        return self.named(
+            det_ids=torch.zeros_like(det_classes),
+            det_life=torch.stack(track, -1),
+            det_observation=first_observation(det_boxes),
+            det_votes=vote(nothing, det_classes, (2 * strengths).exp()),
         )
 
 
@@ -134,7 +179,26 @@ class Merge(nn.Module):
         Returns the number of rows in use (B, 1), `life`, and each other column.
         """
         stage = read_life(life).stage
-        old = torch.where(stage == TRACKED, 4.0, torch.where(pending > 0, 2.0, (stage == LOST).float()))
+        old = torch.where(stage == TRACKED, 4.0, torch.where(pending > 0, 2.0, (stage != INACTIVE).float()))
         keys = torch.cat([old, 3 * (read_life(new_life).stage != INACTIVE).float()], 1)
         order, pairs = best_first(keys), zip((life, *columns[::2]), (new_life, *columns[1::2]), strict=True)
         return (keys > 0).sum(1, keepdim=True), *(take(torch.cat(pair, 1), order) for pair in pairs)
+
+
+class Confirm(NamedStage):
+    """Gives an id to each track that has earned one. The first frame's need no second detection."""
+
+    outputs = ("life", "ids", "last_id")
+
+    def forward(
+        self, life: Tensor, ids: Tensor, last_id: Tensor, scheduler: Tensor, options: Tensor
+    ) -> tuple[Tensor, ...]:
+        track = read_life(life)
+        earned = (track.confirmation >= CONFIRMED) | (read_scheduler(scheduler).age <= 1)
+        new = earned & in_view(track) & (ids == 0) & (track.length >= read_options(options).min_length)
+        numbers = last_id + running_sum(new.float()).long()
+        return self.named(
+            life=torch.stack(track._replace(confirmed=torch.maximum(track.confirmed, new.float())), -1),
+            ids=torch.where(new, numbers, ids),
+            last_id=numbers[:, -1:],
+        )

@@ -11,13 +11,12 @@ from torch import nn
 from tubelet.bundles.program import Step
 from tubelet.errors import TubeletError
 from tubelet.models.boxes import Decode
-from tubelet.models.fast.association import Affinity
 from tubelet.models.fast.correlation_tpn import MOVEMENT_STD, CloseSearch, WideSearch
 from tubelet.models.fast.follower import Follower, Place, Prior
-from tubelet.models.fast.rescore import Rescore
 from tubelet.models.fast.track_rnn import Comparison, Recognise, Remember, Seed
 from tubelet.models.fast.trunk import Trunk, pyramid_levels
 from tubelet.models.pooling import BilinearPool
+from tubelet.models.wiring import wire
 
 FOLLOWER = Follower._fields
 
@@ -46,7 +45,6 @@ class Networks(nn.Module):
         self.wide = WideSearch(s.cells, s.wide_grid, s.channels)
         self.close = CloseSearch(s.cells, s.close_grid, s.channels, s.head_width)
         self.comparison = Comparison(s.cells, s.channels, s.head_width, s.units)
-        self.affinity, self.rescore = Affinity(), Rescore()
 
     def stages(self, height: int, width: int) -> dict[str, nn.Module]:
         """The stages that `seed_steps` and `advance_steps` name, for frames of the given size."""
@@ -70,28 +68,25 @@ class Networks(nn.Module):
 def seed_steps(follower: tuple[str, ...] = FOLLOWER) -> tuple[Step, ...]:
     """From "features" and the first of the names in `follower`, its boxes, to the rest of them."""
     return (
-        Step("place", follower[:1], ("placed", "level")),
-        Step("pool_box", ("features", "placed", "level"), ("patches",)),
-        Step("seed", (follower[0], "level", "patches"), follower[1:]),
+        wire("place", Place, ["placed", "level"], boxes=follower[0]),
+        wire("pool_box", BilinearPool, ["patches"], boxes="placed"),
+        wire("seed", Seed, follower[1:], boxes=follower[0]),
     )
 
 
 def advance_steps(follower: tuple[str, ...] = FOLLOWER) -> tuple[Step, ...]:
     """Carries the tensors named in `follower` to the frame of "features", under "options"."""
-    boxes, history, status, templates, _ = follower
+    names = dict(zip(FOLLOWER, follower, strict=True))
+    past, templates = {name: names[name] for name in ("boxes", "history", "status")}, names["templates"]
     return (
-        Step("prior", (boxes, history, status), ("prior", "level", "wide_level", "cues", "extent")),
-        Step("pool_wide", ("features", "prior", "wide_level"), ("search",)),
-        Step("wide", ("prior", "search", templates, "cues"), ("placed", "found", "shift_logits")),
-        Step("pool_close", ("features", "placed", "level"), ("search",)),
-        Step("close", ("found", "prior", "search", templates, "cues"), ("movements", "summary")),
-        Step("decode", ("found", "movements", "extent"), ("candidates", "last_candidate")),
-        Step("pool_box", ("features", "candidates", "level"), ("patches",)),
-        Step(
-            "remember",
-            ("candidates", "patches", "level", "summary", "cues", *follower, "options"),
-            (*follower, "logits"),
-        ),
+        wire("prior", Prior, ["prior", "level", "wide_level", "cues", "extent"], **past),
+        wire("pool_wide", BilinearPool, ["search"], boxes="prior", level="wide_level"),
+        wire("wide", WideSearch, ["placed", "found", "shift_logits"], templates=templates),
+        wire("pool_close", BilinearPool, ["search"], boxes="placed"),
+        wire("close", CloseSearch, ["movements", "summary"], templates=templates),
+        wire("decode", Decode, ["candidates", "last_candidate"], anchors="found"),
+        wire("pool_box", BilinearPool, ["patches"], boxes="candidates"),
+        wire("remember", Remember, [*follower, "logits"], **names),
     )
 
 
@@ -104,7 +99,8 @@ def load_networks(path: Path) -> Networks:
     try:
         with safe_open(path, "pt") as file:
             networks = Networks(FastSettings(**json.loads((file.metadata() or {})["settings"])))
-            networks.load_state_dict({name: file.get_tensor(name) for name in file.keys()})  # noqa: SIM118
+            # By the networks' names: a format 1 file also holds two heads that are now rules.
+            networks.load_state_dict({name: file.get_tensor(name) for name in networks.state_dict()})
     except OSError as error:
         raise TubeletError(
             f"{path}: cannot be read ({error}); give the weights.safetensors of a run"

@@ -1,6 +1,7 @@
 """The `fast` preset's trunk: one small feature pyramid a frame."""
 
 from itertools import pairwise
+from typing import Any, cast
 
 import torch
 from torch import Tensor, nn
@@ -15,8 +16,19 @@ def pyramid_levels(height: int, width: int) -> list[list[int]]:
     return [[height // stride, width // stride, stride] for stride in STRIDES]
 
 
+class _Layer(nn.Sequential):
+    def forward(self, hidden: Tensor) -> Tensor:
+        if not torch.onnx.is_in_onnx_export():
+            return super().forward(hidden)
+        # The norm as arithmetic on the weights, which runtimes fold at any precision when they load.
+        conv, norm = cast(nn.Conv2d, self[0]), cast(Any, self[1])
+        gain = norm.weight / (norm.running_var + norm.eps).sqrt()
+        weight, bias = conv.weight * gain[:, None, None, None], norm.bias - norm.running_mean * gain
+        return functional.conv2d(hidden, weight, bias, conv.stride, 1).relu()
+
+
 def _layer(inputs: int, outputs: int, stride: int) -> nn.Sequential:
-    return nn.Sequential(
+    return _Layer(
         nn.Conv2d(inputs, outputs, 3, stride, 1, bias=False), nn.BatchNorm2d(outputs), nn.ReLU(inplace=True)
     )
 

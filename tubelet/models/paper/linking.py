@@ -9,7 +9,7 @@ from tubelet.models.matching import mutual_best
 from tubelet.models.paper.clip import read_options
 from tubelet.models.paper.dense import first_frames
 from tubelet.models.paper.heads import DUPLICATE_IOU, WEAKEST
-from tubelet.models.table import best_first, take
+from tubelet.models.table import best_first, running_sum, take
 
 CONTINUING = 0.2  # the mean score that a tubelet needs to continue a track
 LINK_IOU = 0.3  # on the frame that two clips share
@@ -60,7 +60,7 @@ class Link(nn.Module):
         matches = mutual_best(overlap * (allowed & (overlap > LINK_IOU)))
         matched = matches.sum(2) > 0
         new = kept & ~matched & (scores >= min_score)
-        numbers = last_id + new.float().cumsum(1).long()
+        numbers = last_id + running_sum(new.float()).long()
         return torch.where(matched, take(ids, matches.argmax(2)), numbers * new), numbers[:, -1:]
 
 

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas
 import pytest
@@ -80,6 +82,7 @@ def test_concave_and_narrow_zones_and_one_on_the_frames_edge():
         ({"lines": UPRIGHT}, "needs four numbers"),
         ({"lines": [[5, 5, 5, 5]]}, "the same point"),
         ({"zones": [UPRIGHT]}, "three or more corners"),
+        ({"point": "feet"}, "choose from bottom, center"),
         ({"zones": [[0, 0, 9, 9, 9, 0, 0, 9]]}, "in order around it"),
         ({"lines": {"a": UPRIGHT}, "zones": {"a": SQUARE}}, "same name"),
     ],
@@ -104,3 +107,53 @@ def test_tables():
     objects = to_pandas(frames)
     assert objects.iloc[-1].tolist() == [2, 0.08, True, 1, "truck", pytest.approx(0.98), *box, True]
     assert list(to_pandas([])) == list(to_pandas(frames[1:2])) == list(objects)
+
+
+@given(st.floats(0, 60), st.floats(5, 60), st.floats(2, 20))
+def test_a_step_over_a_zone_is_one_visit(start, step, depth):
+    band = [150, 20, 150 + depth, 20, 150 + depth, 180, 150, 180]
+    assert moves(across(*np.arange(start + 20, 290, step)), zones=[band]) == ["enter", "exit"]
+
+
+def test_a_step_that_grazes_a_corner_is_no_visit():
+    assert moves([(80, 72), (122, 30)], zones=[SQUARE]) == []
+
+
+@pytest.mark.parametrize(("point", "frames"), [("bottom", [2]), ("center", [4]), ("top-left", [6])])
+def test_the_point_that_is_counted(point, frames):
+    events, _ = walk([(100, y) for y in range(85, 170, 10)], lines=[[0, 100, 300, 100]], point=point)
+    assert [event.frame for event in events] == frames
+
+
+def parked(gap, place):
+    """A car in the square for a second, a gap that ends its track, and a second track at `place`."""
+    for index in range(60):
+        before, time = index < 25, index / 25 + gap * (index >= 25)
+        left = 110 if before else place
+        boxes = [] if 25 <= index < 35 else [[left, 80, left + 30, 100]]
+        ids = [1 if before else 2] * len(boxes)
+        frame = make_frame(index, boxes, ids=ids, time=time, image=IMAGE, ended=[1] * (index == 24))
+        yield replace(frame, gap=gap * (index == 25), wall_time=1e9 + time)
+
+
+@pytest.mark.parametrize(
+    ("gap", "place", "expected"),
+    [
+        (8, 112, [("enter", 1, 0), ("exit", 1, 59)]),
+        (8, 160, [("enter", 1, 0), ("exit", 1, 24), ("enter", 2, 35), ("exit", 2, 59)]),
+        (900, 112, [("enter", 1, 0), ("exit", 1, 24), ("enter", 2, 35), ("exit", 2, 59)]),
+    ],
+)
+def test_a_short_gap_does_not_make_a_parked_car_visit_twice(gap, place, expected):
+    counter = Counter(zones=[SQUARE])
+    events = [event for frame in parked(gap, place) for event in counter.update(frame)] + counter.finish()
+    assert sorted([(e.event, e.id, e.frame) for e in events], key=lambda e: e[2]) == expected
+
+
+def test_a_visit_goes_on_in_the_next_run():
+    frames, killed, counter = list(parked(8, 112)), Counter(zones=[SQUARE]), Counter(zones=[SQUARE])
+    assert [e.event for frame in frames[:20] for e in killed.update(frame)] == ["enter"]
+    counter.resume(killed.visits(), frames[25])
+    assert [e for frame in frames[25:] for e in counter.update(frame)] == []
+    assert counter.inside("zone 1") == 1
+    assert [(e.event, e.seconds) for e in counter.finish()] == [("exit", pytest.approx(8 + 59 / 25))]

@@ -1,16 +1,22 @@
-"""Lines and zones, and on which side of them a point lies. Pixels, with y downwards."""
+"""Lines and zones, and on which side of them a point lies. Pixels, with y downwards.
 
+Plain floats, since NumPy's cost for each call is many times that of a frame's few points.
+"""
+
+import math
 from abc import ABC, abstractmethod
+from collections.abc import Iterator
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
 from tubelet.errors import TubeletError
 
-Floats = NDArray[np.float64]
+Point = tuple[float, float]
 
 MARGIN = 0.2  # of a box's size: how far past an edge it must get to have crossed
 BORDER = 2.0  # pixels from the frame's edge, where boxes are cut off
+MOST_SAMPLES = 500  # of one step
 
 
 class Shape(ABC):
@@ -34,11 +40,19 @@ class Shape(ABC):
             )
 
     @abstractmethod
-    def depths(self, feet: Floats, sizes: Floats, extent: Floats) -> Floats:
-        """How far each point (N, 2) lies on the positive side, in margins of a box of its size (N, 2).
+    def depth(self, point: Point, side: float, extent: Point) -> tuple[float, float]:
+        """How far the point lies on the positive side, in margins; and how many pixels it may move and stay.
 
-        extent: the frame's width and height.
+        side: the shorter one of the object's box; extent: the frame's width and height.
         """
+
+    def is_met(self, before: Point, after: Point) -> bool:
+        """Whether a step from one side to the other goes across the shape itself."""
+        return True
+
+    def depths_between(self, before: Point, after: Point, side: float, extent: Point) -> Iterator[float]:
+        """Depths along a step, without its ends, wherever it might change sides more than once."""
+        return iter(())
 
 
 class Line(Shape):
@@ -46,21 +60,27 @@ class Line(Shape):
 
     def __init__(self, name: str, points: ArrayLike) -> None:
         super().__init__(name, points, range(2, 3), "four numbers: X0,Y0,X1,Y1")
-        self._along = self.points[1] - self.points[0]
-        if not self._along.any():
+        (x0, y0), (x1, y1) = self.points.tolist()
+        self._start, self._along = (x0, y0), (x1 - x0, y1 - y0)
+        if not (length := math.hypot(*self._along)):
             raise TubeletError(f"line {name!r}: its two ends are the same point")
-        normal = self._along[::-1] * (1, -1) / np.hypot(*self._along)
-        axis = abs(normal).argmax()
-        self._normal, self.moves = normal * np.sign(normal[axis]), (("left", "right"), ("up", "down"))[axis]
+        normal = (y1 - y0) / length, (x0 - x1) / length
+        axis = abs(normal[1]) > abs(normal[0])
+        sign = math.copysign(1, normal[axis])
+        self._normal = sign * normal[0], sign * normal[1]
+        self.moves = ("up", "down") if axis else ("left", "right")
 
-    def depths(self, feet: Floats, sizes: Floats, extent: Floats) -> Floats:
-        return (feet - self.points[0]) @ self._normal / (MARGIN * sizes.min(1))
+    def depth(self, point: Point, side: float, extent: Point) -> tuple[float, float]:
+        distance = self._project(point, self._normal)
+        return distance / (MARGIN * side), abs(distance)
 
-    def is_met(self, before: Floats, after: Floats) -> bool:
-        """Whether a step from one side to the other passes between the ends."""
-        share = (self.points[0] - before) @ self._normal / ((after - before) @ self._normal or 1)
-        place = (before + share * (after - before) - self.points[0]) @ self._along
-        return bool(0 <= place <= self._along @ self._along)
+    def is_met(self, before: Point, after: Point) -> bool:
+        near, far = self._project(before, self._normal), self._project(after, self._normal)
+        place = self._project(_between(before, after, near / (near - far or 1)), self._along)
+        return 0 <= place <= self._along[0] ** 2 + self._along[1] ** 2
+
+    def _project(self, point: Point, onto: Point) -> float:
+        return (point[0] - self._start[0]) * onto[0] + (point[1] - self._start[1]) * onto[1]
 
 
 class Zone(Shape):
@@ -68,22 +88,43 @@ class Zone(Shape):
 
     def __init__(self, name: str, points: ArrayLike) -> None:
         super().__init__(name, points, range(3, 1000), "three or more corners: X0,Y0,X1,Y1,X2,Y2...")
-        self._ends = np.roll(self.points, -1, 0)
-        (x0, y0), (x1, y1) = self.points.T, self._ends.T
-        area = abs((x0 * y1 - x1 * y0).sum()) / 2
+        self._edges = np.hstack([self.points, np.roll(self.points, -1, 0)]).tolist()
+        area = abs(sum(x0 * y1 - x1 * y0 for x0, y0, x1, y1 in self._edges)) / 2
         if area < 1:
             raise TubeletError(f"zone {name!r}: has no area; give its corners in order around it, in pixels")
-        self._widest_margin = area / np.hypot(x1 - x0, y1 - y0).sum()  # or no box could enter a narrow zone
+        # Or no box could enter a narrow zone. Of a band it leaves the middle quarter, which no step misses.
+        self._widest_margin = 0.75 * area / sum(math.dist(edge[:2], edge[2:]) for edge in self._edges)
 
-    def depths(self, feet: Floats, sizes: Floats, extent: Floats) -> Floats:
-        starts, ends = self.points, self._ends
-        edges, offsets = ends - starts, feet[:, None] - starts
-        level = (starts[:, 1] > feet[:, 1:]) != (ends[:, 1] > feet[:, 1:])
-        turn = edges[:, 0] * offsets[..., 1] - edges[:, 1] * offsets[..., 0]
-        inside = (level & ((turn > 0) == (edges[:, 1] > 0))).sum(1) % 2 == 1
-        share = ((offsets * edges).sum(2) / np.maximum((edges**2).sum(1), 1e-9)).clip(0, 1)
-        distances = np.linalg.norm(offsets - share[..., None] * edges, axis=2)
-        # Feet that the frame cuts off stay on its border, so an edge along the border is never near.
-        border = ((np.maximum(starts, ends) <= BORDER) | (np.minimum(starts, ends) >= extent - BORDER)).any(1)
-        nearest = distances[:, ~border].min(1, initial=extent.max())
-        return np.where(inside, nearest, -nearest) / np.minimum(MARGIN * sizes.min(1), self._widest_margin)
+    def depth(self, point: Point, side: float, extent: Point) -> tuple[float, float]:
+        (x, y), right, bottom = point, extent[0] - BORDER, extent[1] - BORDER
+        inside, nearest, room = False, max(extent), math.inf
+        for x0, y0, x1, y1 in self._edges:
+            across, down, dx, dy = x1 - x0, y1 - y0, x - x0, y - y0
+            if (y0 > y) != (y1 > y) and (across * dy > down * dx) == (down > 0):
+                inside = not inside
+            share = (dx * across + dy * down) / (across * across + down * down or 1)
+            share = 0 if share < 0 else 1 if share > 1 else share
+            distance = math.hypot(dx - share * across, dy - share * down)
+            if distance < room:
+                room = distance
+            # Points that the frame cuts off stay on its border, so an edge along the border is never near.
+            if distance < nearest and not (
+                x0 <= BORDER >= x1 or y0 <= BORDER >= y1 or x0 >= right <= x1 or y0 >= bottom <= y1
+            ):
+                nearest = distance
+        return (nearest if inside else -nearest) / self._margin(side), room
+
+    def depths_between(self, before: Point, after: Point, side: float, extent: Point) -> Iterator[float]:
+        length = math.dist(before, after)
+        done = least = max(self._margin(side) / 2, length / MOST_SAMPLES)
+        while done < length:
+            depth, room = self.depth(_between(before, after, done / length), side, extent)
+            yield depth
+            done += max(least, room if abs(depth) >= 2 else 0)
+
+    def _margin(self, side: float) -> float:
+        return min(MARGIN * side, self._widest_margin)
+
+
+def _between(before: Point, after: Point, share: float) -> Point:
+    return before[0] + share * (after[0] - before[0]), before[1] + share * (after[1] - before[1])

@@ -34,9 +34,8 @@ class TrackTable:
     def update(self, frame: Frame) -> list[Track]:
         """The tracks that end with this frame."""
         index, time, wall_time = frame.index, frame.time, frame.wall_time
-        for id, label, score in zip(
-            frame.ids.tolist(), frame.labels.tolist(), frame.scores.tolist(), strict=True
-        ):
+        scores = frame.scores.astype(float).round(4).tolist()  # as in the files, so that a replay agrees
+        for id, label, score in zip(frame.ids.tolist(), frame.labels.tolist(), scores, strict=True):
             if id not in self._going:
                 self._going[id] = Track(id, label, 0.0, 0, index, index, time, time, wall_time, wall_time)
             track = self._going[id]

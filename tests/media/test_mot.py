@@ -69,6 +69,11 @@ def test_mot17_keeps_flagged_pedestrians(tmp_path):
     assert sequence.ignored.labels.tolist() == ["ignored", "distractor", "ignored"]
 
 
+def test_an_empty_last_cell_is_not_taken_for_a_thousands_comma_elsewhere(tmp_path):
+    sequence = read_sequence(make_sequence(tmp_path, "1,1,5,100,5,5,1,1,\n2,1,5,100,5,5,1,1,1\n"))
+    assert sequence.truth.boxes.tolist() == [[4, 99, 9, 104]] * 2
+
+
 def test_mot15_has_positions_where_mot17_has_classes(tmp_path):
     sequence = read_sequence(make_sequence(tmp_path, "1,1,1,1,5,5,1,4.4,5.5,0\n1,2,1,1,5,5,1,7,5.5,0\n"))
     assert sequence.truth.labels.tolist() == ["person", "person"]
@@ -86,6 +91,9 @@ def test_labels_file(tmp_path):
         (["3,1,1,1,5,5,1"], "the sequence has 2 frames"),
         (["1,1,1,1,5,5,1\n" * 2], "id 1 is on frame 1 .* 2 times"),
         ([CLEAN, None, SEQINFO.replace("seqLength=2", "")], "needs seqLength"),
+        (["1,1,987,20,50,80,1,1,1\n2,1,1,002,20,50,80,1,1,1\n"], "line 2: .*thousands comma"),
+        (["1,1,1,234.5,20,50,80,1,1,1\n"], "line 1: .*thousands comma"),
+        (['1,1,"1,234",20,50,80,1\n'], "line 1: .*write 1,234 as 1234"),
         ([CLEAN, None, "frameRate=1"], "not an INI file"),
     ],
 )

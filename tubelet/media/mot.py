@@ -17,6 +17,7 @@ from tubelet.media.text import numbered_lines
 
 COLUMNS = "frame, id, left, top, width, height, score"
 COMMENT = re.compile(r"#(?!N/A|[A-Z/0]+[!?])")  # but not a spreadsheet's error, such as #REF!
+THOUSANDS = re.compile(r"(?<![\d.])[1-9]\d{0,2},\d{3}(?!\d)")
 PEDESTRIAN = 1
 # MOT17's person on a vehicle, static person, distractor and reflection: neither a hit nor a false alarm.
 DISTRACTORS = (2, 7, 8, 12)
@@ -120,7 +121,7 @@ def read_sequence(folder: Path) -> Sequence:
 
 def read_truth(path: Path) -> GroundTruth:
     """A gt.txt. Column 8 is a line of the labels.txt beside it or, without one, a MOT17 class."""
-    table, names = _read_table(path), path.with_name("labels.txt")
+    table, names = _read_table(path, flags=True), path.with_name("labels.txt")
     flagged, classes = table[:, 6] != 0, table[:, 7]
     if names.exists():
         labels = _named(classes, names)
@@ -169,23 +170,35 @@ def _rows(table: NDArray[np.float64], labels: NDArray[np.str_]) -> Rows:
     return rows[np.lexsort((rows.ids, rows.frames))]
 
 
-def _read_table(path: Path) -> NDArray[np.float64]:
-    """(N, 8): the first eight columns, with -1 where a row has seven."""
+def _read_table(path: Path, flags: bool = False) -> NDArray[np.float64]:
+    """(N, 8): the first eight columns, with -1 where a row has seven. flags: column 7 is at most 1."""
     values = array("d")
+    fewest = 10  # columns
+    suspects: dict[int, int] = {}  # by their count of columns, the first line that may have a thousands comma
     for number, line in numbered_lines(path):
         if COMMENT.match(line) or not line.strip(",; \t"):
             continue
         try:
-            values.extend([*_parse_row(line), -1][:8])
+            row = _parse_row(line)
         except ValueError as error:
             raise TubeletError(f"{path}, line {number}: {error}; a row is {COLUMNS}") from None
+        values.extend([*row, -1][:8])
+        fewest = min(fewest, max(len(row), line.count(",") + 1))  # empty last cells count
+        count = 11 if flags and row[6] > 1 else len(row)  # the height has moved into the flag's place
+        if count not in suspects and THOUSANDS.search(line):
+            suspects[count] = number
+    if shifted := [number for count, number in suspects.items() if count > fewest]:
+        raise TubeletError(
+            f"{path}, line {min(shifted)}: has a column too many, as if a number had a thousands comma; "
+            "write 1,234 as 1234"
+        )
     return np.array(values).reshape(-1, 8)
 
 
 def _parse_row(line: str) -> list[float]:
     # One separator a line, so that a decimal comma is refused instead of being read as two columns.
     separator = next((mark for mark in ";\t," if mark in line), None)
-    fields = [field.strip(' "') for field in line.rstrip(",; \t").split(separator)]
+    fields = [_unquoted(field) for field in line.rstrip(",; \t").split(separator)]
     row = [_number(field) for field in fields]
     for field, value in zip(fields, row, strict=True):
         if math.isnan(value):
@@ -199,6 +212,12 @@ def _parse_row(line: str) -> list[float]:
     if min(row[4:6]) < 0:
         raise ValueError("the width or height is negative")
     return row
+
+
+def _unquoted(field: str) -> str:
+    if field.count('"') % 2:
+        raise ValueError("a number in quotes holds a separator; write 1,234 as 1234, and 1,5 as 1.5")
+    return field.strip(' "')
 
 
 def _number(text: str) -> float:

@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from tubelet.engine.stream import Stream
     from tubelet.frame import Detections, Frame
     from tubelet.media.reader import open_source
+    from tubelet.media.saved_run import read
     from tubelet.media.source import DamagedVideoError
 
 __all__ = [
@@ -27,6 +28,7 @@ __all__ = [
     "TubeletError",
     "follow",
     "open_source",
+    "read",
     "to_pandas",
     "track",
     "track_table",
@@ -44,6 +46,7 @@ _HOMES = {
     "Track": "analytics.tables",
     "follow": "api",
     "open_source": "media.reader",
+    "read": "media.saved_run",
     "to_pandas": "analytics.tables",
     "track": "api",
     "track_table": "analytics.tables",

@@ -100,7 +100,7 @@ def test_cvat_gets_whole_tracks_that_are_outside_wherever_they_are_not_shown(mon
     assert root.find("track/box").get("ybr") == "40.00"
 
 
-@pytest.mark.parametrize(("gap", "ids"), [(0.5, [1]), (30.0, [2])])
+@pytest.mark.parametrize(("gap", "ids"), [(0.5, [1]), (300.0, [2])])
 def test_a_long_gap_ends_the_tracks_and_no_frame_is_invented(gap, ids):
     class Flaky(Source):
         name, files, width, height, frame_rate, length, live = "camera", (), 160, 160, 25, None, True

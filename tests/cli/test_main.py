@@ -125,6 +125,17 @@ def test_an_address_in_the_wrong_place_keeps_its_password(capsys, arguments):
     assert "secret" not in message
 
 
+@pytest.mark.parametrize("arguments", ["track {}", "track a.mp4 {}", "track a.mp4 --fps {}", "replay {}"])
+@pytest.mark.parametrize(
+    "address", ["a:secret@cam", "admin:secret@cam:554/1", "cam/1?key=secret", "cam/user=a_password=secret"]
+)
+def test_an_address_with_no_scheme_keeps_its_password(capsys, arguments, address):
+    with contextlib.suppress(SystemExit):
+        main(arguments.format(address).split())
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "secret" not in line
+
+
 def test_a_line_may_start_left_of_the_frame():
     args = build_parser().parse_args(["track", "a.mp4", "--line", "-5,10,800,10"])
     assert args.lines == [("", [-5, 10, 800, 10])]

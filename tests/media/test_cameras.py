@@ -93,6 +93,37 @@ def test_a_camera_that_fails_is_reconnected_and_the_gap_is_told(url, feed, caplo
     assert PASSWORD not in caplog.text
 
 
+def test_silence_is_waited_for_once_and_counted_whole(url, feed, monkeypatch):
+    """FFmpeg ends a wait that times out with the packet that it held, as if the camera had sent it then."""
+    waits, demux = [], camera._Feed._keep_up
+
+    def timed(packets):
+        while True:
+            asked = time.monotonic()
+            try:
+                packet = next(packets, None)
+            finally:
+                waits.append(time.monotonic() - asked)
+            if packet is None:
+                return
+            yield packet
+
+    monkeypatch.setattr(camera._Feed, "_keep_up", lambda self, packets: demux(self, timed(packets)))
+    with publishing(url, feed) as held:
+        source = open_source(url, timeout=1.5)
+        pictures = source.pictures()
+        next(pictures)
+        held.set()
+        while max(waits) < 1.5:
+            time.sleep(0.02)
+        count = len(waits)
+        time.sleep(0.3)
+        assert len(waits) == count
+        held.clear()
+        assert next(picture for picture in pictures if picture.gap).gap > 1.8
+    source.stop()
+
+
 def test_rtsp_failures_are_named(url):
     assert "no such stream" in refusal(url)
     assert "login was refused" in refusal(url.replace("viewer", "nobody"))

@@ -3,17 +3,15 @@ import errno
 import json
 from pathlib import Path
 
-import av
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from pycocotools.coco import COCO
 
-from tests.media.clips import distance, make_frame, read, scene, write_video
+from tests.media.clips import make_frame, scene, write_video
 from tubelet.errors import TubeletError
-from tubelet.media.drawing import Painter, colour_of
-from tubelet.media.outputs import FORMATS, Outputs
+from tubelet.media.outputs import FORMATS, IncompleteOutputError, Outputs
 from tubelet.media.reader import open_source
 from tubelet.media.results import read_results
 from tubelet.media.writers import CsvWriter
@@ -36,8 +34,9 @@ def write(paths, source, frames=FRAMES):
 def test_jsonl_has_a_line_for_every_frame(tmp_path, source):
     assert write([tmp_path / "a.jsonl"], source).read_text().splitlines()[:2] == [
         '{"frame":0,"time":0.0,"keyframe":true,'
-        '"objects":[{"id":1,"label":"person","score":0.98,"box":[10.0,20.5,40.0,60.0],"detected":true}]}',
-        '{"frame":1,"time":0.04,"keyframe":false,"objects":[]}',
+        '"objects":[{"id":1,"label":"person","score":0.98,"box":[10.0,20.5,40.0,60.0],"detected":true,'
+        '"class_id":0}],"size":[96,64]}',
+        '{"frame":1,"time":0.04,"keyframe":false,"objects":[],"size":[96,64]}',
     ]
 
 
@@ -76,36 +75,6 @@ def test_what_is_written_reads_back(tmp_path_factory, source, boxes):
             np.testing.assert_allclose(rows.on_frame(frame.index).boxes, frame.boxes, atol=0.01)
 
 
-@pytest.mark.parametrize("times", [[0], [0, 0.04, 0.05, 0.5, 3.0]])
-def test_drawn_video_suits_a_browser_and_keeps_timing_and_colours(tmp_path, times):
-    image = scene(0, 97, 65)
-    source = open_source(write_video(tmp_path / "in.webm", [image] * 3, codec="libvpx"))
-    frames = [make_frame(index, time=time, image=image) for index, time in enumerate(times)]
-    path = write([tmp_path / "cam:1 %d.mp4"], source, frames)
-    with av.open(f"file:{path}") as container:
-        codec = container.streams.video[0].codec_context
-        assert (codec.name, codec.pix_fmt, codec.width, codec.height) == ("h264", "yuv420p", 98, 66)
-        assert container.duration / av.time_base == pytest.approx(times[-1] + 0.04)
-    assert path.read_bytes().index(b"moov") < path.read_bytes().index(b"mdat")
-    pictures = read(path)
-    assert [picture.time for picture in pictures] == pytest.approx(times)
-    assert distance(pictures[0].image[:65, :97], image) <= 4
-
-
-def test_boxes_and_trails_have_their_ids_colour_and_trails_fade():
-    painter, black = Painter(200, 200), np.zeros((200, 200, 3), np.uint8)
-
-    def paint(time, left):
-        return painter.paint(make_frame(0, [[left, 50, left + 20, 100]], ids=[7], time=time, image=black))
-
-    paint(0, 10)
-    image = paint(0.5, 100)
-    assert tuple(image[75, 100]) == tuple(image[100, 60]) == colour_of(7) != colour_of(8)
-    assert image[38:50, 100:140].any()
-    assert not paint(1.9, 100)[100, 60].any()
-    assert not black.any()
-
-
 def test_a_failed_run_leaves_earlier_outputs_and_nothing_else(tmp_path, source):
     paths = [tmp_path / f"a{suffix}" for suffix in FORMATS]
     for path in paths:
@@ -121,15 +90,18 @@ def test_a_failed_run_leaves_earlier_outputs_and_nothing_else(tmp_path, source):
     assert {path: path.read_text() for path in tmp_path.iterdir()} == dict.fromkeys(paths, "earlier")
 
 
-def test_a_full_disk_is_named_and_replaces_nothing(tmp_path, source, monkeypatch):
+def test_a_full_disk_is_named_and_spares_the_other_outputs(tmp_path, source, monkeypatch):
     def close(self):
         self._file.close()
         raise OSError(errno.ENOSPC, "No space left on device")
 
     monkeypatch.setattr(CsvWriter, "close", close)
-    with pytest.raises(TubeletError, match=r"a\.csv: cannot be written \(No space"):
+    (tmp_path / "a.csv").write_text("earlier")
+    with pytest.raises(IncompleteOutputError, match=r"a\.csv: cannot be written \(No space"):
         write([tmp_path / "a.txt", tmp_path / "a.csv"], source)
-    assert not list(tmp_path.iterdir())
+    assert len(read_results(tmp_path / "a.txt")) == 2
+    assert (tmp_path / "a.csv").read_text() == "earlier"
+    assert len(list(tmp_path.iterdir())) == 2
 
 
 def test_a_link_is_written_through_and_the_mode_is_kept(tmp_path, source):

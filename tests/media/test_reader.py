@@ -1,11 +1,12 @@
+import struct
 import threading
 import time
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
-from tests.media.clips import distance, read, read_damaged, scene, write_video
+from tests.media.clips import distance, noise, read, read_damaged, scene, write_to_pipe, write_video
 from tubelet.errors import TubeletError
 from tubelet.media.read_ahead import READ_AHEAD, read_ahead
 from tubelet.media.reader import open_source
@@ -44,6 +45,61 @@ def test_exif_rotation(tmp_path):
     Image.fromarray(np.rot90(scene())).save(tmp_path / "1.jpg", exif=exif, quality=95)
     (picture,) = read(tmp_path / "1.jpg")
     assert distance(picture.image, scene()) <= 3
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_every_orientation_is_pillows_whatever_the_other_tags_hold(tmp_path, orientation):
+    def save(name, *entries):
+        entries = (struct.pack("<HHIHH", 0x0112, 3, 1, orientation, 0), *entries)
+        exif = b"Exif\0\0II*\0\x08\0\0\0" + struct.pack("<H", len(entries)) + b"".join(entries) + bytes(4)
+        Image.fromarray(scene()).save(tmp_path / name, exif=exif)
+
+    save("plain.jpg")
+    save("odd.jpg", struct.pack("<HHI4s", 0x011A, 2, 3, b"72"))  # a resolution, as text
+    with Image.open(tmp_path / "plain.jpg") as plain:
+        assert np.array_equal(read(tmp_path / "odd.jpg")[0].image, ImageOps.exif_transpose(plain))
+
+
+@pytest.mark.parametrize("stray", ["0.png", "2.png"])
+def test_an_oversized_stray_picture_costs_no_other(tmp_path, stray):
+    for name in ("1.png", "3.png"):
+        save_grey(tmp_path / name, 0)
+    save_grey(tmp_path / stray, 0, (2, 9000))
+    pictures, message = read_damaged(tmp_path)
+    assert len(pictures) == 2
+    assert f"{stray}, which is over the limit" in message
+
+
+@pytest.mark.parametrize("codec", ["libx264", "mpeg2video"])
+def test_transport_streams_joined_with_cat_are_whole(tmp_path, codec):
+    parts = [write_video(tmp_path / "a.ts", noise(count), codec=codec).read_bytes() for count in (7, 12, 5)]
+    (tmp_path / "a.ts").write_bytes(b"".join(parts))
+    pictures, message = read_damaged(tmp_path / "a.ts")
+    assert (len(pictures), message) == (24, None)
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts", "a.avi", "pipe", "images"])
+@pytest.mark.parametrize(("start", "end"), [(0, 0.3), (0.02, 9), (0.8, 1.2), (1.13, 1.5)])
+def test_a_part_has_the_pictures_numbers_and_times_of_the_whole(tmp_path, name, start, end):
+    whole = path = tmp_path / name
+    if name == "images":
+        path.mkdir()
+        for index in range(40):
+            save_grey(path / f"{index}.png", index)
+    else:
+        whole = write_video(path.with_suffix(path.suffix or ".mkv"), [scene(index) for index in range(40)])
+    source = open_source(write_to_pipe(path, whole.read_bytes()) if name == "pipe" else path)
+    source.select(start, end)
+    expected = [(p.index, p.time, p.image.tobytes()) for p in read(whole) if start <= p.time + 1e-9 < end]
+    assert [(p.index, p.time, p.image.tobytes()) for p in source.pictures()] == expected
+    assert source.first_index == expected[0][0]
+
+
+def test_a_part_past_the_end_is_named(tmp_path):
+    source = open_source(write_video(tmp_path / "a.mp4", [scene()] * 26))
+    source.select(5, 6)
+    with pytest.raises(TubeletError, match=r"its last frame is at 1\.00 s"):
+        list(source.pictures())
 
 
 def test_sixteen_bit_grey_is_scaled_not_clipped(tmp_path):

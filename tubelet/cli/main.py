@@ -1,18 +1,19 @@
 """The `tubelet` command."""
 
 import argparse
-import io
-import os
+import errno
 import re
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
 
-from tubelet.cli import batch, bench, doctor, eval, export, follow, serve, track, train
+from tubelet.cli import batch, bench, doctor, eval, export, follow, replay, serve, track, train
 from tubelet.cli.status import Status
+from tubelet.cli.streams import forgiving_streams
 from tubelet.errors import TubeletError
+from tubelet.media.logins import without_logins
 
-COMMANDS = (track, follow, export, train, eval, bench, serve, batch, doctor)
+COMMANDS = (track, follow, replay, export, train, eval, bench, serve, batch, doctor)
 
 # The optional modules that each extra of pyproject.toml brings, smallest extra first.
 TORCH = ("torch", "safetensors")
@@ -35,7 +36,7 @@ class Parser(argparse.ArgumentParser):
         self._negative_number_matcher = re.compile(r"-\.?\d")  # as in Python 3.14: -5,0,90,0 is a value
 
     def error(self, message: str) -> NoReturn:
-        self.exit(Status.USAGE, f"{self.prog}: {_without_logins(message)} (see {self.prog} --help)\n")
+        self.exit(Status.USAGE, f"{self.prog}: {without_logins(message)} (see {self.prog} --help)\n")
 
 
 class ShowVersion(argparse.Action):
@@ -56,13 +57,19 @@ def build_parser() -> Parser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # names in any script, on any console
-    args = build_parser().parse_args(argv)
+    with forgiving_streams() as output:
+        status = _run(build_parser().parse_args(argv))
+        output.flush()
+        # Whoever closed the pipe or the terminal has read all that they wanted.
+        if output.error and output.error.errno not in (errno.EPIPE, errno.EIO):
+            message = f"standard output: cannot be written ({output.error.strerror})"
+            return _fail(message, Status(status or Status.INCOMPLETE))
+        return status
+
+
+def _run(args: argparse.Namespace) -> int:
     try:
-        status = args.run(args) or Status.DONE
-        sys.stdout.flush()
-        return int(status)
+        return int(args.run(args) or Status.DONE)
     except TubeletError as error:
         return _fail(str(error), Status.FAILED)
     except ModuleNotFoundError as error:
@@ -74,9 +81,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         return _fail(f"{args.command} needs {module}; {mend}", Status.FAILED)
     except KeyboardInterrupt:
         return _fail("interrupted", Status.INTERRUPTED)
-    except BrokenPipeError:  # piped into `head`; Python would complain again when it flushes at exit
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return Status.FAILED
 
 
 def _extra_with(module: str, command: str) -> str | None:
@@ -86,10 +90,5 @@ def _extra_with(module: str, command: str) -> str | None:
 
 
 def _fail(message: str, status: Status) -> int:
-    print("tubelet:", *_without_logins(message).splitlines(), file=sys.stderr)
+    print("tubelet:", *without_logins(message).splitlines(), file=sys.stderr)
     return int(status)
-
-
-def _without_logins(message: str) -> str:
-    """A camera's address may have been given where a file or an option belongs."""
-    return re.sub(r"(?i)\b(rtsps?|rtmps?|https?):/\S*[@?=][^\s']*", r"\1://...", message)

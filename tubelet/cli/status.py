@@ -8,4 +8,5 @@ class Status(IntEnum):
     FAILED = 1
     USAGE = 2
     DAMAGED = 3
+    INCOMPLETE = 4
     INTERRUPTED = 130

@@ -43,18 +43,26 @@ class Address:
     def connect(self, through: WatchedPipe | None = None) -> InputContainer:
         began = time.monotonic()
         try:
-            return open_container(
+            container = open_container(
                 through or self.url, self.protocols, format=self.format, timeout=self.timeout, **self.options
             )
         except av.FFmpegError as error:
             advice = next((text for kind, text in ADVICE.items() if isinstance(error, kind)), None)
-            if self.timeout and time.monotonic() - began >= self.timeout:  # FFmpeg calls it many things
-                advice = f"no answer in {self.timeout:g} s; check that it is on and can be reached"
             advice = advice or f"cannot be opened ({error.strerror})"
             if advice.startswith("cannot") and self.url.startswith(("http", "rtsps")):
                 advice += "; check the host and its certificate, and that the address does not redirect"
+        else:
+            # A stream that is announced but silent opens too, once the time is up.
+            if not self._is_late(began):
+                return container
+            container.close()
+        if self._is_late(began):  # FFmpeg calls it many things
+            advice = f"no answer in {self.timeout:g} s; check that it is on and can be reached"
         # Outside the handler, so that FFmpeg's error, which holds the password, is not kept as the context.
         raise TubeletError(f"{self.name}: {advice}")
+
+    def _is_late(self, began: float) -> bool:
+        return self.timeout is not None and time.monotonic() - began >= self.timeout
 
 
 def network(url: str, timeout: float) -> Address:

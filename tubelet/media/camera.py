@@ -1,6 +1,7 @@
 """A source that does not wait: it is read on a thread of its own, and reconnected when it fails."""
 
 import logging
+import math
 import threading
 import time
 import weakref
@@ -90,6 +91,7 @@ class _Feed:
         self._error: BaseException | None = None
         self._display: Display | None = None
         self._count, self._time, self._gaps, self._arrival = 0, 0.0, 0.0, 0.0
+        self._received = 0.0  # when the last packet came
         threading.Thread(target=self._run, args=(container,), name="tubelet-camera", daemon=True).start()
 
     def stop(self) -> None:
@@ -142,7 +144,8 @@ class _Feed:
             clock = Clock(1 / self.frame_rate)
             timed = demuxer not in (*UNTIMED_DEMUXERS, "mpjpeg", "mjpeg", "jpeg_pipe")
             for frame in decode_packets(self._keep_up(container.demux(stream)), stream, Losses()):
-                now, wall_time = time.monotonic(), time.time()
+                now = self._received  # not the present: a decoder gives its last frames after the silence
+                wall_time = time.time() - (time.monotonic() - now)
                 check_size(name, frame.width, frame.height)
                 if start is None:
                     gap = now - self._arrival if self._display else 0.0
@@ -166,11 +169,14 @@ class _Feed:
     def _keep_up(self, packets: Iterator[av.Packet]) -> Iterator[av.Packet]:
         """Where even decoding is too slow, skip what has piled up, and then to the next full picture."""
         skipping, began = False, time.monotonic()
-        asked = idle = began
+        asked, idle, timeout = began, began, self._address.timeout or math.inf
         for packet in packets:
             now = time.monotonic()
-            if self._stopped or (self._arrival < began and now - began > 3 * (self._address.timeout or 1e9)):
+            if self._stopped or (self._arrival < began and now - began > 3 * timeout):
                 return  # packets that never decode are no better than silence
+            if now - asked >= timeout:
+                return  # FFmpeg gives the packet that its parser held, and would then wait as long again
+            self._received = now
             if now - asked > 0.002:
                 idle = now
             behind = now - idle > BEHIND

@@ -1,29 +1,71 @@
 """Writes CVAT for video 1.1, which keeps tracks and their classes."""
 
 import io
+import math
 import shutil
 import tempfile
-from dataclasses import dataclass, field
+from collections import defaultdict
 from pathlib import Path
+from typing import NamedTuple
 from xml.sax.saxutils import escape, quoteattr
 
+from tubelet.analytics.occlusion import Occlusion
 from tubelet.frame import Frame
 from tubelet.media.source import Source
 
 MOST_HELD = 250  # of a track's boxes in memory
+TOLERANCE = 0.03  # of a box's shorter side, by which CVAT's interpolation may miss it; at least a pixel
 
 
-@dataclass
+class _Box(NamedTuple):
+    frame: int
+    corners: list[float]
+    occluded: bool
+    outside: bool = False
+
+
 class _Track:
-    label: str = ""
-    corners: str = ""
-    boxes: list[str] = field(default_factory=list)
-    stored: list[tuple[int, int]] = field(default_factory=list)  # where its earlier boxes are: start, length
+    """A box is a keyframe only if the boxes after the last keyframe could not be interpolated without it."""
 
-    def add(self, frame: int, outside: bool) -> None:
-        self.boxes.append(
-            f'<box frame="{frame}" keyframe="1" outside="{outside:d}" occluded="0" {self.corners}/>\n'
-        )
+    def __init__(self) -> None:
+        self.label = ""
+        self.lines: list[str] = []
+        self.stored: list[tuple[int, int]] = []  # where its earlier lines are: start, length
+        self.last: _Box | None = None  # not yet among the lines
+        self._key: _Box | None = None
+        self._slopes = [(-math.inf, math.inf)] * 4  # from the keyframe, that pass near every box since
+
+    def add(self, box: _Box) -> None:
+        if last := self.last:
+            shown = not (box.outside or last.outside)
+            self._settle(last, keyframe=not (shown and self._key and self._reaches(last, box)))
+            if not shown or box.occluded != last.occluded:
+                self._key = None  # so this box will be one
+        self.last = box
+
+    def finish(self) -> None:
+        assert self.last
+        self._settle(self.last, keyframe=True)
+
+    def _reaches(self, between: _Box, box: _Box) -> bool:
+        assert self._key
+        (x0, y0, x1, y1), start = between.corners, self._key.frame
+        slack = max(1.0, TOLERANCE * min(x1 - x0, y1 - y0))
+        for corner, origin in enumerate(self._key.corners):
+            (low, high), offset = self._slopes[corner], between.corners[corner] - origin
+            low = max(low, (offset - slack) / (between.frame - start))
+            high = min(high, (offset + slack) / (between.frame - start))
+            self._slopes[corner] = low, high
+            if not low <= (box.corners[corner] - origin) / (box.frame - start) <= high:
+                return False
+        return True
+
+    def _settle(self, box: _Box, keyframe: bool) -> None:
+        if keyframe:
+            self._key, self._slopes = box, [(-math.inf, math.inf)] * 4
+        corners = 'xtl="{:.2f}" ytl="{:.2f}" xbr="{:.2f}" ybr="{:.2f}"'.format(*box.corners)
+        flags = f'keyframe="{keyframe:d}" outside="{box.outside:d}" occluded="{box.occluded:d}"'
+        self.lines.append(f'<box frame="{box.frame}" {flags} {corners}/>\n')
 
 
 class CvatWriter:
@@ -33,7 +75,8 @@ class CvatWriter:
         self._path, self._source = path, source
         self._finished = tempfile.TemporaryFile("w+", encoding="utf-8", dir=path.parent)  # noqa: SIM115
         self._store = tempfile.TemporaryFile(dir=path.parent)  # noqa: SIM115
-        self._tracks: dict[int, _Track] = {}
+        self._tracks: defaultdict[int, _Track] = defaultdict(_Track)
+        self._occlusion = Occlusion()
         self._shown: set[int] = set()
         self._ended: list[int] = []
         self._labels: set[str] = set()
@@ -41,39 +84,53 @@ class CvatWriter:
 
     def write(self, frame: Frame) -> None:
         ids = frame.ids.tolist()
-        for id in self._shown.difference(ids):  # or CVAT would show its box from here on
-            self._tracks[id].add(frame.index, outside=True)
+        self._leave(self._shown.difference(ids), frame.index)
         self._put(self._ended)
-        for id, label, (x0, y0, x1, y1) in zip(ids, frame.labels.tolist(), frame.boxes.tolist(), strict=True):
-            track = self._tracks.setdefault(id, _Track())
-            track.label, track.corners = label, f'xtl="{x0:.2f}" ytl="{y0:.2f}" xbr="{x1:.2f}" ybr="{y1:.2f}"'
-            track.add(frame.index, outside=False)
-            if len(track.boxes) >= MOST_HELD:
+        # CVAT does not stretch pixels that are not square.
+        boxes = (frame.boxes.astype(float).round(2) / (self._source.stretch * 2)).tolist()
+        objects = zip(ids, frame.labels.tolist(), boxes, self._occlusion.update(frame), strict=True)
+        for id, label, corners, hidden in objects:
+            track = self._tracks[id]
+            track.label = label
+            track.add(_Box(frame.index, corners, hidden))
+            if len(track.lines) >= MOST_HELD:
                 start = self._store.seek(0, io.SEEK_END)
-                track.stored.append((start, self._store.write("".join(track.boxes).encode())))
-                track.boxes.clear()
+                track.stored.append((start, self._store.write("".join(track.lines).encode())))
+                track.lines.clear()
         self._shown, self._ended, self._length = set(ids), frame.ended_ids.tolist(), frame.index + 1
 
     def close(self) -> None:
         with self._finished, self._store, self._path.open("w", encoding="utf-8") as file:
+            source = self._source
+            if source.known_length > self._length:  # the video goes on after the part that was tracked
+                self._leave(self._shown, self._length)
+                self._length += 1
             self._put(sorted(self._tracks))
+            width, height = round(source.width / source.stretch[0]), round(source.height / source.stretch[1])
             labels = "".join(f"<label><name>{escape(name)}</name></label>" for name in sorted(self._labels))
             file.write(
                 '<?xml version="1.0" encoding="utf-8"?>\n<annotations>\n<version>1.1</version>\n'
                 f"<meta><task><size>{self._length}</size><mode>interpolation</mode><labels>{labels}</labels>"
-                f"<original_size><width>{self._source.width}</width><height>{self._source.height}</height>"
+                f"<original_size><width>{width}</width><height>{height}</height>"
                 "</original_size></task></meta>\n"
             )
             self._finished.seek(0)
             shutil.copyfileobj(self._finished, file)
             file.write("</annotations>\n")
 
+    def _leave(self, ids: set[int], frame: int) -> None:
+        """Or CVAT would show their boxes from here on."""
+        for track in map(self._tracks.__getitem__, ids):
+            assert track.last
+            track.add(track.last._replace(frame=frame, outside=True))
+
     def _put(self, ids: list[int]) -> None:
         for id in ids:
             if track := self._tracks.pop(id, None):
+                track.finish()
                 self._labels.add(track.label)
                 self._finished.write(f'<track id="{id}" label={quoteattr(track.label)} source="auto">\n')
                 for start, length in track.stored:
                     self._store.seek(start)
                     self._finished.write(self._store.read(length).decode())
-                self._finished.writelines([*track.boxes, "</track>\n"])
+                self._finished.writelines([*track.lines, "</track>\n"])

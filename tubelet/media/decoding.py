@@ -91,31 +91,56 @@ class Losses:
 def decode_packets(
     packets: Iterable[av.Packet], stream: av.VideoStream, losses: Losses
 ) -> Iterator[av.VideoFrame]:
-    def decode(packet: av.Packet | None) -> list[av.VideoFrame]:
+    def decode(packet: av.Packet | None, whole: bool) -> list[av.VideoFrame]:
         try:
             frames = stream.codec_context.decode(packet)
         except av.FFmpegError:
             losses.packets += 1
             return []
-        losses.packets += packet is not None and packet.is_corrupt
+        losses.packets += not whole
         return frames
 
-    # An incomplete packet waits for the next. As the last one it is left out: a threaded decoder would fail
-    # on it while draining, and drop good frames with it.
-    waiting = None
+    # A packet marked as incomplete waits for the next. As the last one it is left out: a threaded decoder
+    # would fail on it while draining, and drop good frames with it. Where transport streams were joined, the
+    # packets' counter starts again, and FFmpeg marks a whole one: the second before the new keyframe.
+    joinable = stream.container.format.name == "mpegts"
+    waiting: list[av.Packet] = []
     try:
         for packet in packets:
             if not packet.size:
                 continue
-            if waiting is not None:
-                yield from decode(waiting)
-            waiting = packet if packet.is_corrupt else None
-            if waiting is None:
-                yield from decode(packet)
+            if joinable and len(waiting) == 1 and not packet.is_corrupt:
+                waiting.append(packet)
+                continue
+            for each in waiting:
+                yield from decode(each, not each.is_corrupt or (len(waiting) == 2 and packet.is_keyframe))
+            waiting = [packet] if packet.is_corrupt else []
+            if not waiting:
+                yield from decode(packet, True)
     except av.FFmpegError as error:
         losses.stopped.append(f"reading stopped early ({error.strerror})")
-    losses.packets += waiting is not None
-    yield from decode(None)
+    losses.packets += len(waiting) == 1
+    for each in waiting if len(waiting) > 1 else ():
+        yield from decode(each, not each.is_corrupt)
+    yield from decode(None, True)
+
+
+def skip_to(packets: Iterable[av.Packet], stamp: int, passed: list[int]) -> Iterator[av.Packet]:
+    """From the last keyframe at or before `stamp` on. passed: gets the stamps of the frames before it."""
+    held: list[av.Packet] | None = []
+    for packet in packets:
+        if packet.pts is not None and packet.pts < stamp and not packet.is_discard:
+            passed.append(packet.pts)
+        if held is None:
+            yield packet
+        elif packet.pts is not None and packet.pts > stamp:
+            yield from (*held, packet)
+            held = None
+        elif packet.is_keyframe:
+            held = [packet]
+        else:
+            held.append(packet)
+    yield from held or ()
 
 
 def timestamp(frame: av.VideoFrame, stream: av.VideoStream, demuxer: str) -> Fraction | None:

@@ -6,13 +6,14 @@ from typing import Any, SupportsFloat
 
 import av
 import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorTrc, VideoReformatter
+from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
 from numpy.typing import NDArray
 
 from tubelet.frame import DecodedImage
 
 Turn = tuple[int, ...]  # the signs of the display matrix's upper left 2x2, row by row
 UPRIGHT = (1, 0, 0, 1)
+BT601_TAGS = 2, 5, 6  # FFmpeg's numbers for untagged, BT.470BG and SMPTE 170M
 
 
 class Display:
@@ -22,35 +23,45 @@ class Display:
         self.coded_size = first.width, first.height
         self.size = max(1, round(first.width * float(pixel_aspect or 1))), first.height  # before turning
         self.turn = _turn(first)
+        across = self.size[0] / first.width
+        self.stretch = (across, 1.0) if self.turn[0] else (1.0, across)
+        # Of `planes`: the video's own where H.264 can name it, so that most frames need no conversion.
+        is_601 = first.colorspace in BT601_TAGS and not first.format.is_rgb
+        self.matrix = Colorspace.ITU601 if is_601 else Colorspace.ITU709
         # One for each kind of output, since setting one up again costs more than a conversion.
         self._reformatters: dict[tuple[Any, ...], tuple[VideoReformatter, threading.Lock]] = {}
 
     def show(self, frame: av.VideoFrame) -> DecodedImage:
-        return _Shown(frame, self)
+        return ShownImage(frame, self)
 
     def convert(self, frame: av.VideoFrame, size: tuple[int, int], format: str, method: str) -> av.VideoFrame:
         """size: width and height before turning. The colour matrix and range are the frame's own."""
         key = size, format, method
         reformatter, lock = self._reformatters.setdefault(key, (VideoReformatter(), threading.Lock()))
         hdr10 = frame.color_trc == ColorTrc.SMPTE2084  # grey and flat unless converted; HLG is not
+        yuv = format == "yuv420p"
+        own_matrix = self.matrix == Colorspace.ITU601 and frame.colorspace in BT601_TAGS
+        own_range = frame.format.name == format and frame.color_range != ColorRange.JPEG
         with lock:
             return reformatter.reformat(
                 frame,
                 *size,
                 format=format,
                 interpolation=method,
+                dst_colorspace=self.matrix if yuv and not own_matrix else None,
+                dst_color_range=ColorRange.MPEG if yuv and not own_range else None,
                 dst_color_trc=ColorTrc.BT709 if hdr10 else None,
                 dst_color_primaries=ColorPrimaries.BT709 if hdr10 else None,
                 threads=1,
             )
 
 
-class _Shown(DecodedImage):
+class ShownImage(DecodedImage):
     def __init__(self, frame: av.VideoFrame, display: Display) -> None:
         self._frame, self._display, self._lock = frame, display, threading.Lock()
         self._rgb: NDArray[np.uint8] | None = None
         width, height = display.size if display.turn[0] else display.size[::-1]
-        self.shape = height, width, 3
+        self.shape, self.matrix = (height, width, 3), display.matrix
         self.nbytes = frame.width * frame.height * frame.format.padded_bits_per_pixel // 8
 
     def rgb(self) -> NDArray[np.uint8]:
@@ -68,16 +79,27 @@ class _Shown(DecodedImage):
         columns, rows = (width, height) if turn[0] else (height, width)
         with self._lock:
             method = "BILINEAR" if antialias else "FAST_BILINEAR"
-            planes = self._display.convert(self._frame, (columns, rows), "gbrp", method).planes
-        green, blue, red = (
-            _turned(np.ndarray((rows, columns), np.uint8, memoryview(plane), 0, (plane.line_size, 1)), turn)
-            for plane in planes
-        )
+            scaled = self._display.convert(self._frame, (columns, rows), "gbrp", method)
+        green, blue, red = (_turned(plane, turn) for plane in planes_of(scaled))
         return red, green, blue
+
+    def planes(self) -> list[NDArray[np.uint8]]:
+        """Y, U and V in 4:2:0, limited range and `matrix`. They may be the decoder's own: do not write."""
+        with self._lock:
+            frame = self._display.convert(self._frame, self._display.size, "yuv420p", "BILINEAR")
+        return [_turned(plane, self._display.turn) for plane in planes_of(frame)]
 
     def __reduce__(self) -> tuple[Any, ...]:
         """PyAV's frames cannot be copied or pickled, so a copy is the RGB array."""
         return np.array, (self.rgb(),)
+
+
+def planes_of(frame: av.VideoFrame) -> list[NDArray[np.uint8]]:
+    """Views of a frame whose planes have one byte a pixel."""
+    return [
+        np.ndarray((plane.height, plane.width), np.uint8, memoryview(plane), 0, (plane.line_size, 1))
+        for plane in frame.planes
+    ]
 
 
 def _turn(frame: av.VideoFrame) -> Turn:

@@ -1,44 +1,48 @@
-"""A run's output files: checked first, written beside their targets, and renamed at the end."""
+"""A run's outputs: checked first, locked, and finished one by one, so that a failure spares the rest."""
 
 import collections
 import contextlib
+import logging
 import os
-import secrets
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from tubelet.analytics.counting import Counter, Event
+from tubelet.analytics.counting import Counter
 from tubelet.analytics.tables import Track, TrackTable
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
-from tubelet.media.cvat import CvatWriter
+from tubelet.media.claims import Claim, clear_leftovers, set_aside
+from tubelet.media.formats import EVENT_FORMATS, FORMATS, PICTURES, TRACK_FORMATS, YOLO, Format, Setting
+from tubelet.media.growing import Syncer, sync
+from tubelet.media.handover import Handover
+from tubelet.media.pictures import WRITTEN_NAMES
 from tubelet.media.source import Source
-from tubelet.media.writers import CocoWriter, CsvWriter, JsonLinesWriter, MotWriter, RecordWriter, Writer
+
+__all__ = ["FORMATS", "IncompleteOutputError", "Outputs"]
+
+logger = logging.getLogger(__name__)
 
 
-def _drawn_video(path: Path, source: Source, counter: Counter | None = None) -> Writer:
-    from tubelet.media.drawn_video import DrawnVideoWriter
-
-    return DrawnVideoWriter(path, source, counter)
+class IncompleteOutputError(TubeletError):
+    """An output could not be finished. All that could be written is kept."""
 
 
-FORMATS: dict[str, Callable[[Path, Source], Writer]] = {
-    ".jsonl": JsonLinesWriter,
-    ".txt": MotWriter,
-    ".csv": CsvWriter,
-    ".json": CocoWriter,
-    ".xml": CvatWriter,
-    ".mp4": _drawn_video,
-}
-TABLE_FORMATS = (".csv", ".jsonl")
-GROWING = (*TABLE_FORMATS, ".txt")  # valid after every line
+@dataclass
+class _Output:
+    path: Path
+    format: Format
+    in_place: bool
+    claim: Any = None
+    writer: Any = None
 
 
 class Outputs:
-    """A context manager. Earlier files are replaced only if it ends with no error and at least one frame.
+    """A context manager. A file's outputs replace earlier ones if it ends with no error and a frame or more.
 
-    A camera has no end, so its text files are written in place from its first frame on.
+    A camera cannot be read again, so its outputs are kept however it ends. At its first frame an earlier
+    recording is set aside, and the formats that can grow are written in place.
     """
 
     def __init__(
@@ -50,108 +54,175 @@ class Outputs:
         counter: Counter | None = None,
         events: Path | None = None,
         tracks: Path | None = None,
+        yolo: Path | None = None,
+        pictures: Path | None = None,
+        sample_rate: float | None = None,
     ) -> None:
         """
         Args:
             inputs: files besides the source's that must not be written over.
             counter: it is given each frame, and drawn on the video.
             events, tracks: tables of the counter's events and of the tracks.
+            yolo, pictures: folders for a YOLO data set, and for the pictures that a COCO file names.
+            sample_rate: how many frames a second go into those and the COCO file.
         """
-        self._source, self._has_frames = source, False
-        self._counter, self._table, self._events, self._tracks = (
-            counter or Counter(),
-            TrackTable(),
-            events,
-            tracks,
-        )
+        self._source, self._counter, self._table = source, counter or Counter(), TrackTable()
+        self._setting = Setting(source, self._counter, sample_rate)
         self.labels: collections.Counter[str] = collections.Counter()  # of the tracks that have ended
-        self._paths = [*paths, *filter(None, (events, tracks))]
-        self._writers: dict[Path, Any] = {}
-        self._drafts: dict[Path, Path] = {}
+        self.written: list[Path] = []  # once it has ended
+        self._failures: list[str] = []
+        self._has_frames, self._events = False, events
+        self._syncer: Syncer | None = None
+        self._handover: Handover | None = None
+        wanted = [(path, _format(path, FORMATS)) for path in paths]
+        self._journal = _journal(wanted) if source.live else None
+        tables = (self._journal, FORMATS), (events, EVENT_FORMATS), (tracks, TRACK_FORMATS)
+        wanted += [(path, _format(path, formats)) for path, formats in tables if path]
+        wanted += [(path, format) for path, format in ((yolo, YOLO), (pictures, PICTURES)) if path]
+        self._outputs = [_Output(path, format, source.live and format.grows) for path, format in wanted]
+        self.needs_images = any(format.needs_images for _, format in wanted)
+        self.needs_size = any(format.needs_size for _, format in wanted)
         inputs = [*source.files, *inputs]
-        for position, path in enumerate(self._paths):
+        for position, (path, format) in enumerate(wanted):
             with _blame(path):
-                _check(
-                    path,
-                    TABLE_FORMATS if path in (events, tracks) else FORMATS,
-                    inputs,
-                    self._paths[:position],
-                )
+                _check_name(path, [earlier for earlier, _ in wanted[:position]])
+                if format.is_folder:
+                    _check_folder(path, source.live)
+                else:
+                    _check_file(path, inputs)
 
     def __enter__(self) -> "Outputs":
-        try:
-            for path in self._paths:
-                with _blame(path):
-                    draft = path.resolve().with_name(f".tubelet-{secrets.token_hex(6)}.part")
-                    draft.touch(exist_ok=False)
-                    self._drafts[path] = draft
-                    if not (self._source.live and path.suffix.lower() in GROWING):
-                        self._writers[path] = self._open(path, draft)
-        except BaseException:
-            self._discard()
-            raise
+        with contextlib.ExitStack() as stack:
+            for folder in {output.path.resolve().parent for output in self._outputs}:
+                clear_leftovers(folder)
+            for output in self._outputs:
+                with _blame(output.path):
+                    output.claim = Claim(output.path)
+                    stack.callback(_discard, output)
+                    if not output.in_place:
+                        output.writer = output.format.open(output.claim.draft, self._setting)
+            self._cleanup = stack.pop_all()
         return self
 
     def write(self, frame: Frame) -> None:
-        for path in self._drafts.keys() - self._writers.keys():
-            with _blame(path):
-                self._drafts.pop(path).unlink()
-                self._writers[path] = self._open(path, path)
-        self._record(self._counter.update(frame), self._table.update(frame))
-        for path, writer in self._writers.items():
-            if path not in (self._events, self._tracks):
-                with _blame(path):
-                    writer.write(frame)
+        if self._source.live and not self._has_frames:
+            self._begin_recording(frame)
         self._has_frames = True
-
-    def _open(self, path: Path, at: Path) -> Any:
-        suffix = path.suffix.lower()
-        if path in (self._events, self._tracks):
-            return RecordWriter(at, self._source, Event if path == self._events else Track, suffix == ".csv")
-        return (
-            _drawn_video(at, self._source, self._counter)
-            if suffix == ".mp4"
-            else FORMATS[suffix](at, self._source)
-        )
-
-    def _record(self, events: list[Event], tracks: list[Track]) -> None:
-        self.labels.update(track.label for track in tracks)
-        for path, records in ((self._events, events), (self._tracks, tracks)):
-            if path:
-                with _blame(path):
-                    for record in records:
-                        self._writers[path].write(record)
+        events = self._counter.update(frame)
+        if self._handover:
+            self._handover.update(frame, events)
+        self._give([frame, *events, *self._table.update(frame)])
+        if self._failures and not self._outputs:
+            raise self._error()
 
     def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        with self._cleanup:
+            if self._syncer:
+                self._syncer.stop()
+            if self._has_frames and (error is None or self._source.live):
+                self._give([*self._counter.finish(), *self._table.finish()])
+                if self._handover:
+                    self._handover.close()
+                self._each(self._finish)
+                self.written = [output.path for output in self._outputs]
+                if self._journal and not self._failures:
+                    self.written.remove(self._journal)
+                    self._journal.unlink(missing_ok=True)
+        if self._failures and error is None:
+            raise self._error()
+
+    def _begin_recording(self, first: Frame) -> None:
+        targets = [output.claim.target for output in self._outputs]
         try:
-            if error is None and self._has_frames:
-                self._record(self._counter.finish(), self._table.finish())
-                for path in self._paths:  # finish all before replacing any
-                    with _blame(path):
-                        self._writers.pop(path).close()
-                for path, draft in self._drafts.items():
-                    with _blame(path):
-                        if path.exists():
-                            draft.chmod(path.stat().st_mode)
-                        draft.replace(path.resolve())
-        finally:
-            self._discard()
+            if kept := set_aside(targets):
+                logger.warning("The earlier recording is kept as %s", ", ".join(path.name for path in kept))
+        except OSError as error:
+            raise TubeletError(f"{error.filename}: cannot be set aside ({error.strerror}); move it") from None
+        for output in self._outputs:
+            if output.path == self._events:
+                self._handover = Handover(output.claim, self._counter, first)
+        self._each(self._open_in_place)
+        self._syncer = Syncer(output.claim.target for output in self._outputs if output.in_place)
 
-    def _discard(self) -> None:
-        for writer in self._writers.values():
-            with contextlib.suppress(OSError):  # a full disk fails again here; the first error is told
+    def _open_in_place(self, output: _Output) -> None:
+        if output.in_place:
+            output.writer = output.format.open(output.claim.target, self._setting)
+
+    def _give(self, items: Sequence[Any]) -> None:
+        def write(output: _Output) -> None:
+            for item in items:
+                if isinstance(item, output.format.takes):
+                    output.writer.write(item)
+            if output.in_place:
+                output.claim.keep_mode(output.claim.target)
+                if self._syncer and (error := self._syncer.errors.get(output.claim.target)):
+                    raise error
+
+        self.labels.update(item.label for item in items if isinstance(item, Track))
+        self._each(write)
+
+    def _finish(self, output: _Output) -> None:
+        writer, output.writer = output.writer, None
+        writer.close()
+        if output.in_place:
+            output.claim.keep_mode(output.claim.target)
+            sync(output.claim.target, name_too=True)
+        else:
+            output.claim.place()
+
+    def _each(self, action: Callable[[_Output], None]) -> None:
+        """An output for which it fails is given up."""
+        for output in list(self._outputs):
+            try:
+                action(output)
+            except OSError as error:
+                self._outputs.remove(output)
+                self._failures.append(f"{output.path}: cannot be written ({error.strerror})")
+                _discard(output)
+                if self._outputs:
+                    logger.warning("%s; going on with the other outputs", self._failures[-1])
+
+    def _error(self) -> TubeletError:
+        failures = "; ".join(self._failures)
+        if self.written or self._source.live:
+            return IncompleteOutputError(f"{failures}; all else is kept")
+        return TubeletError(f"{failures}; write it elsewhere")
+
+
+def _discard(output: _Output) -> None:
+    writer, output.writer = output.writer, None
+    try:
+        with contextlib.suppress(OSError):  # a full disk fails again here; the first error is told
+            if writer:
                 writer.close()
-        for draft in self._drafts.values():
-            draft.unlink(missing_ok=True)
+    finally:
+        output.claim.release()
 
 
-def _check(path: Path, formats: Collection[str], inputs: list[Path], earlier: list[Path]) -> None:
+def _journal(wanted: list[tuple[Path, Format]]) -> Path | None:
+    """Where a camera's results are saved, if a format that does not grow could not be replayed otherwise."""
+    if any(format is FORMATS[".jsonl"] for _, format in wanted):
+        return None
+    return next((path.with_name(f"{path.name}.jsonl") for path, format in wanted if not format.grows), None)
+
+
+def _format(path: Path, formats: Mapping[str, Format]) -> Format:
     if path.suffix.lower() not in formats:
         raise TubeletError(f"{path}: unknown output format; end the name with {', '.join(formats)}")
-    if any(path.resolve() == other.resolve() for other in earlier):
-        raise TubeletError(f"{path}: given twice as an output; give each file once")
+    return formats[path.suffix.lower()]
+
+
+def _check_name(path: Path, earlier: list[Path]) -> None:
+    for other in earlier:
+        if path.resolve() == other.resolve():
+            raise TubeletError(f"{path}: given twice as an output; give each file once")
+        if path.resolve() in other.resolve().parents or other.resolve() in path.resolve().parents:
+            raise TubeletError(f"{path} and {other}: one output is inside the other; put them side by side")
     if not path.parent.is_dir():
         raise TubeletError(f"{path}: the folder {path.parent} does not exist; create it first")
+
+
+def _check_file(path: Path, inputs: list[Path]) -> None:
     if path.exists():
         if any(other.exists() and path.samefile(other) for other in inputs):
             raise TubeletError(f"{path}: is an input of this run; give the output another name")
@@ -159,6 +230,12 @@ def _check(path: Path, formats: Collection[str], inputs: list[Path], earlier: li
             raise TubeletError(f"{path}: is a folder or a device, not a file; give the output another name")
         if not os.access(path, os.W_OK):
             raise TubeletError(f"{path}: is read-only; give the output another name")
+
+
+def _check_folder(path: Path, live: bool) -> None:
+    """Labels may have been corrected since, so a folder is never replaced. A camera's is set aside."""
+    if path.exists() and not all(live and WRITTEN_NAMES.fullmatch(each.name) for each in path.iterdir()):
+        raise TubeletError(f"{path}: is not empty; name a new folder")
 
 
 @contextlib.contextmanager

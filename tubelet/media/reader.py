@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tubelet.errors import TubeletError
 from tubelet.media import images
+from tubelet.media.logins import may_hold_login
 from tubelet.media.mot import read_info
 from tubelet.media.source import DEFAULT_FRAME_RATE, DEFAULT_TIMEOUT, Source
 
@@ -79,8 +80,8 @@ def _open_passing(name: str, timeout: float, camera: bool) -> Source | None:
 
 
 def _shown(name: str) -> str:
-    """A mistyped address is taken for a file's name, and may hold a password."""
-    return "the source" if re.search(r":.*@|:/|pass(word)?=|pwd=", name[2:], re.IGNORECASE) else name
+    """A mistyped address is taken for a file's name."""
+    return "the source" if may_hold_login(name) else name
 
 
 def _open(name: str) -> Source:
@@ -110,7 +111,8 @@ def _open(name: str) -> Source:
         raise TubeletError(f"{name}: not a file, a folder or a webcam")
     if matches := _matching(path):
         return _images(name, matches)
-    raise TubeletError(f"{_shown(name)}: no such file or folder")
+    advice = "; a camera's address starts with rtsp:// or http://" * may_hold_login(name)
+    raise TubeletError(f"{_shown(name)}: no such file or folder{advice}")
 
 
 def _matching(pattern: Path) -> list[Path]:

@@ -29,13 +29,13 @@ def _read_jsonl(path: Path) -> Rows:
     for number, line in numbered_lines(path):
         try:
             record = json.loads(line, parse_int=float)  # `int` has an error of its own for long numbers
-            frame = _field(record, "frame")
-            if not _is_whole(frame) or frame < 0:
+            frame = field_of(record, "frame")
+            if not is_whole(frame) or frame < 0:
                 raise ValueError('"frame" is not a whole number counted from 0')
-            if not isinstance(objects := _field(record, "objects"), list):
+            if not isinstance(objects := field_of(record, "objects"), list):
                 raise ValueError('"objects" is not a list')
             for item in objects:
-                label, numbers = _parse_object(item)
+                label, numbers = parse_object(item)
                 values.extend([frame, labels.setdefault(label, len(labels)), *numbers])
         except (json.JSONDecodeError, RecursionError):
             raise TubeletError(f"{path}, line {number}: not one JSON object such as {EXAMPLE}") from None
@@ -48,30 +48,30 @@ def _read_jsonl(path: Path) -> Rows:
     return rows[np.argsort(frames, kind="stable")]
 
 
-def _parse_object(item: Any) -> tuple[str, list[float]]:
-    label, box, score = _field(item, "label"), _field(item, "box"), _field(item, "score")
+def parse_object(item: Any) -> tuple[str, list[float]]:
+    label, box, score = field_of(item, "label"), field_of(item, "box"), field_of(item, "score")
     if not isinstance(label, str) or len(label) > 100:
         raise ValueError('"label" is not a class name')
-    if not isinstance(box, list) or len(box) != 4 or not all(map(_is_number, box)):
+    if not isinstance(box, list) or len(box) != 4 or not all(map(is_number, box)):
         raise ValueError('"box" is not four numbers')
     if box[2] < box[0] or box[3] < box[1]:
         raise ValueError(f"the box {box} is not corners, top left first")
-    if not _is_number(score):
+    if not is_number(score):
         raise ValueError('"score" is not a number')
-    if not _is_whole(track := item.get("id", -1)):
+    if not is_whole(track := item.get("id", -1)):
         raise ValueError('"id" is not a whole number')
     return " ".join(label.split()), [track, score, *box]
 
 
-def _field(record: Any, key: str) -> Any:
+def field_of(record: Any, key: str) -> Any:
     if not isinstance(record, dict) or key not in record:
         raise ValueError(f'"{key}" is missing')
     return record[key]
 
 
-def _is_number(value: Any) -> bool:
+def is_number(value: Any) -> bool:
     return type(value) in (int, float) and abs(value) < 2**53
 
 
-def _is_whole(value: Any) -> bool:
-    return _is_number(value) and value == int(value)
+def is_whole(value: Any) -> bool:
+    return is_number(value) and value == int(value)

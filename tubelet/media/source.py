@@ -1,8 +1,10 @@
 """What every source of frames gives."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Generator
 from dataclasses import dataclass
+from datetime import datetime, timezone, tzinfo
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,7 @@ from tubelet.frame import DecodedImage, as_array
 MAX_SIDE = 8192
 DEFAULT_FRAME_RATE = 30.0
 DEFAULT_TIMEOUT = 10.0
+SAME_TIME = 1e-6  # seconds
 
 
 class DamagedVideoError(TubeletError):
@@ -45,6 +48,14 @@ class Source(ABC):
     frame_rate: float  # nominal: times come from the frames
     length: int | None  # an estimate, for progress bars
     resized: int = 0  # frames so far that were scaled to the size of the first
+    stretch: tuple[float, float] = 1, 1  # of the width and height, where the coded pixels are not square
+    sound: tuple[Path, float] | None = None  # a file with its sound, and that file's clock at the first frame
+    start: float = 0.0  # seconds; see `select`
+    end: float = math.inf
+    first_index: int = 0  # how many frames came before `start`, once the first picture is out
+    first_time: float = 0.0  # that picture's
+    known_length: int = 0  # how many frames it has been seen to have
+    start_time: datetime | None = None  # what a clock showed at time 0
     live: bool = False  # a camera, which does not wait for its reader; the next four are only for it
     patience: float = 0.1  # seconds that a frame may wait before it is dropped for a newer one
     dropped: int = 0
@@ -55,11 +66,28 @@ class Source(ABC):
     def pictures(self) -> Generator[Picture, None, None]:
         """Every good frame in order, then DamagedVideoError if anything was lost."""
 
+    @property
+    def time_zone(self) -> tzinfo | None:
+        """That in which wall times are written; None if its frames have none."""
+        return self.start_time.tzinfo if self.start_time else timezone.utc if self.live else None
+
+    def select(self, start: float, end: float) -> None:
+        """Give only the pictures from `start` to just before `end`, with the times and numbers they have."""
+        if self.live:
+            raise TubeletError(f"{self.name}: a camera has no part to choose; leave out --start and --end")
+        if not 0 <= start < end:
+            raise TubeletError(f"--end {end:g} is not after --start {start:g}")
+        self.start, self.end = start - SAME_TIME, end - SAME_TIME
+
+    def nothing_selected(self, last_time: float) -> TubeletError:
+        cause = f"its last frame is at {last_time:.2f} s" if last_time < self.start else "give a later --end"
+        return TubeletError(f"{self.name}: no frame from --start to --end; {cause}")
+
     def stop(self) -> None:  # noqa: B027 (other sources end by themselves)
         """End a wait for a camera or a pipe. Safe from a signal handler or any thread."""
 
     def frame_name(self, frame: int) -> str:
-        """A file name for the frame that was given out in this place, counted from 0."""
+        """A file name for the frame with this number."""
         return f"{frame + 1:06d}.jpg"
 
 

@@ -3,9 +3,11 @@
 import contextlib
 import io
 import itertools
+import math
 import weakref
 from abc import abstractmethod
 from collections.abc import Generator
+from fractions import Fraction
 from pathlib import Path
 
 import av
@@ -19,6 +21,7 @@ from tubelet.media.decoding import (
     decode_packets,
     nominal_rate,
     open_container,
+    skip_to,
     timestamp,
     video_stream,
 )
@@ -29,38 +32,59 @@ from tubelet.media.source import DamagedVideoError, Picture, Source, check_size
 
 class _Video(Source):
     _display: Display | None = None  # kept between readings: for HDR its colour tables take seconds to make
+    _first_stamp: Fraction | None = None
 
     def _decode(self, container: InputContainer) -> Generator[Picture, None, None]:
         """Reads `container` to its end, and closes it."""
-        losses, display, count = Losses(), self._display, 0
+        losses, count, given, cut = Losses(), 0, 0, False
         self.resized = 0
         with container:
             stream, demuxer = video_stream(self.name, container), container.format.name
             self.frame_rate = nominal_rate(stream)
             seconds = (container.duration or 0) / av.time_base
             self.length = stream.frames or round(seconds * self.frame_rate) or None
-            clock = Clock(1 / self.frame_rate)
-            for frame in decode_packets(container.demux(stream), stream, losses):
+            clock, packets = Clock(1 / self.frame_rate), container.demux(stream)
+            passed: list[int] = []
+            if skipping := self.start > 0 and self._first_stamp is not None and _one_packet_a_frame(stream):
+                assert self._first_stamp is not None and stream.time_base
+                clock.tick(self._first_stamp)
+                first = math.ceil((self._first_stamp + self.start) / stream.time_base)
+                packets = skip_to(packets, first, passed)
+            for frame in decode_packets(packets, stream, losses):
                 check_size(self.name, frame.width, frame.height)
-                if display is None:
-                    display = self._display = Display(frame, stream.sample_aspect_ratio)
-                    check_size(self.name, *display.size)
-                self.resized += (frame.width, frame.height) != display.coded_size
-                time = clock.tick(timestamp(frame, stream, demuxer))
-                if frame.is_corrupt:
-                    losses.patched += 1
+                stamp = timestamp(frame, stream, demuxer)
+                if self._display is None:
+                    self._display, self._first_stamp = Display(frame, stream.sample_aspect_ratio), stamp
+                    check_size(self.name, *self._display.size)
+                    self.stretch = self._display.stretch
+                time = clock.tick(stamp)
+                if time < self.start:
+                    count, losses.packets = count + 1, 0
+                    continue
+                if not given:
+                    count = len(passed) if skipping else count
+                    self.first_index, self.first_time = count, time
+                self.known_length = count + 1
+                if cut := time >= self.end:
+                    break
+                self.resized += (frame.width, frame.height) != self._display.coded_size
+                losses.patched += frame.is_corrupt
                 losses.seen(time)
-                yield Picture(display.show(frame), time, count)
-                count += 1
-        faults = "; ".join(
-            filter(None, [self._fault(demuxer, clock.time if count else None), *losses.clauses()])
-        )
-        if not count:
+                yield Picture(self._display.show(frame), time, count)
+                count, given = (
+                    count + 1,
+                    given + (time >= self.start),
+                )  # a pipe's first frame precedes `select`
+        fault = None if cut else self._fault(demuxer, clock.time if count else None)
+        faults = "; ".join(filter(None, [fault, *losses.clauses()]))
+        if not (count or cut):
             raise TubeletError(f"{self.name}: no frame can be decoded ({faults or 'it holds none'})")
+        if not given:
+            raise self.nothing_selected(clock.time)
         if faults:
-            promise = f" of about {self.length}" if self.length and self.length > count else ""
+            promise = f" of about {self.length}" if self.length and self.length > count == given else ""
             raise DamagedVideoError(
-                f"{self.name}: {faults}; kept {count} frames{promise}, the last at {clock.time:.2f} s"
+                f"{self.name}: {faults}; kept {given} frames{promise}, the last at {clock.time:.2f} s"
             )
 
     @abstractmethod
@@ -73,6 +97,7 @@ class VideoFile(_Video):
         self.name, self.files, self._path = str(path), [path], path
         with contextlib.closing(self.pictures()) as pictures:
             self.height, self.width = next(pictures).pixels.shape[:2]
+        self.sound = path, float(self._first_stamp or 0)
 
     def pictures(self) -> Generator[Picture, None, None]:
         yield from self._decode(self._open())
@@ -111,7 +136,8 @@ class _PassingVideo(_Video):
         if not self._first:
             raise TubeletError(f"{self.name}: has been read already; open it again")
         with contextlib.closing(self._rest):
-            yield from itertools.chain([self._first.pop()], self._rest)
+            pictures = itertools.chain([self._first.pop()], self._rest)
+            yield from (picture for picture in pictures if picture.time >= self.start)
 
     def _fault(self, demuxer: str, last_time: float | None) -> str | None:
         unreadable = last_time is None and "mp4" in demuxer
@@ -153,3 +179,9 @@ class Download(_PassingVideo):
         if "matroska" in demuxer and (last_time or 0) + 1 / self.frame_rate < self._least_time:
             return "it ends sooner than its header says"  # its demuxer gives no other sign
         return super()._fault(demuxer, last_time)
+
+
+def _one_packet_a_frame(stream: av.VideoStream) -> bool:
+    """Whether frames can be counted and timed without being decoded."""
+    demuxer = stream.container.format.name.split(",")[0]
+    return demuxer in ("mov", "matroska") and stream.codec_context.name != "vp8"

@@ -3,8 +3,11 @@
 import contextlib
 import io
 import itertools
+import time
+from functools import partial
 
 import numpy as np
+import torch
 from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
@@ -12,9 +15,12 @@ import tubelet
 from benchmarks.footage import PEDESTRIANS, describe_scores, parser
 from benchmarks.tracking import MIN_SCORE
 from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.program import run_steps
 from tubelet.bundles.sessions import open_session, usable_cores
+from tubelet.detectors.wiring import DETECTIONS, MODEL
 from tubelet.media.mot import Rows, read_sequence
 from tubelet.media.reader import open_source
+from tubelet.models.nms import Nms
 
 FULLY_LABELLED = (*PEDESTRIANS["val"], "VID-00007010")
 
@@ -63,16 +69,48 @@ def average_precision(truth, found, count):
     return 100 * scorer.stats[:2]
 
 
-def score(samples, fit, detectors):
-    """The number of samples, and each detector's AP and AP50. fit: the session that resizes for them."""
+class Detector:
+    """A bundle's detector at one precision, with no score filter."""
+
+    def __init__(self, bundle, precision, threads):
+        manifest = bundle.manifest
+        steps, select = (manifest.programs[name].steps for name in ("detect.rgb", "select"))
+        self.steps, self.seconds = steps[: -len(select)], []
+        self.sessions = {
+            s.stage: open_session(bundle.graph(s.stage, precision), threads=threads) for s in self.steps
+        }
+        kernels = (manifest.stages[step.stage].kernel for step in steps)
+        (suppression,) = (kernel.settings for kernel in kernels if kernel and kernel.kind == "nms")
+        self.nms = Nms(**suppression) if manifest.detector_model else None
+
+    def __call__(self, image):
+        """Boxes, scores and class ids."""
+        tensors = run_steps(
+            self.steps, {name: partial(self._run, name) for name in self.sessions}, {"image": image[None]}
+        )
+        boxes, scores, classes = (tensors[name] for name in DETECTIONS)
+        if self.nms:
+            scores = self.nms(*map(torch.from_numpy, (boxes, scores, classes)))[0].numpy()
+        return (column[scores > 0] for column in (boxes, scores, classes))
+
+    def _run(self, stage, *inputs):
+        session, start = self.sessions[stage], time.process_time()
+        outputs = session.run(
+            None, {spec.name: x for spec, x in zip(session.get_inputs(), inputs, strict=True)}
+        )
+        if stage == MODEL:
+            self.seconds.append(time.process_time() - start)
+        return outputs
+
+
+def score(samples, detectors):
+    """The number of samples, and each detector's AP and AP50."""
     truth, found, count = [], {name: [] for name in detectors}, 0
     for image, labels, boxes in samples:
         for label, box in zip(labels, boxes, strict=True):
             truth.append(entry(count, label, box, id=len(truth) + 1))
-        (pixels,) = fit.run(None, {"image": image[None]})
         for name, detector in detectors.items():
-            outputs = detector.run(None, {"detector_pixels": pixels})
-            for box, confidence, label in zip(*map(np.squeeze, outputs), strict=True):
+            for box, confidence, label in zip(*detector(image), strict=True):
                 found[name].append(entry(count, label, box, score=float(confidence)))
         count += 1
     return count, {name: average_precision(truth, each, count) for name, each in found.items()}
@@ -101,17 +139,16 @@ def main():
     if args.tracking:
         return compare_tracking(args)
     bundle = Bundle.open(args.bundle)
-    fit = open_session(bundle.graph("fit_rgb", "fp32"))
-    detectors = {
-        key: open_session(bundle.graph("detect", key), threads=args.threads) for key in args.graphs.split(",")
-    }
+    detectors = {key: Detector(bundle, key, args.threads) for key in args.graphs.split(",")}
     for name, samples in (
         ("stills", stills(args.footage)),
         ("sequences", sequences(args.footage, args.step, bundle.manifest.labels)),
     ):
-        count, scores = score(itertools.islice(samples, args.count), fit, detectors)
+        count, scores = score(itertools.islice(samples, args.count), detectors)
         for key, (ap, ap50) in scores.items():
             print(f"{name:9} {count} pictures  {key:6} AP {ap:.2f}  AP50 {ap50:.2f}", flush=True)
+    for key, detector in detectors.items():
+        print(f"{key:6} {1000 * np.median(detector.seconds):.1f} ms of processor time in the model (median)")
 
 
 if __name__ == "__main__":

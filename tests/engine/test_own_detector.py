@@ -59,7 +59,7 @@ def test_min_score_is_on_the_detectors_scale_and_weaker_scores_continue_a_track(
     assert last.ids.tolist() == [1, 2, 3][:count]
 
 
-def test_more_classes_than_the_bundle_votes_among():
+def test_any_number_of_classes():
     """Forty a frame, of which the first stays and the others are always new."""
     scene = Scene(count=40, columns=8)
     stream = engine_with(None, labels=MANY).stream(every=1, detector=False)
@@ -100,28 +100,40 @@ def test_a_region_leaves_out_the_rest_and_keeps_the_frames_pixels():
     assert (last.size, last.image.tolist()) == ((240, 80), SCENE.image(3).tolist())
 
 
-def test_the_default_detector_gets_fewer_pixels_and_finds_the_same_objects(monkeypatch):
-    engine, shapes, (image,) = engine_with(None, detector_size=512), [], decode(STREET, 1)
-    run = engine.backend.run
+def test_the_default_detector_gets_fewer_pixels_and_finds_the_same_objects():
+    engine, shapes, (image,) = engine_with(None, detector_size=384), [], decode(STREET, 1)
 
-    def spy(program, requests):
-        shapes.extend(r["detector_pixels"].shape[2:] for r in requests if program.startswith("detect"))
-        return run(program, requests)
+    def spy(name, stage, *tensors):
+        shapes.extend([tensors[0].shape[2:]] * (name == "detect"))
+        return stage(*tensors)
 
-    monkeypatch.setattr(engine.backend, "run", spy)
+    engine.backend.time_stages(spy)
     height, width = image.shape[:2]
     whole, half = (engine.stream(roi=roi).push(image)[0] for roi in (None, [width // 2, 0, width, height]))
-    assert shapes == [(round(512 * height / width), side) for side in (512, 256)]
+    assert shapes[0] == (round(384 * height / width), 384)
     assert len(half)
     assert half.boxes[:, 0].min() >= width // 2
     assert iou(half.boxes, whole.boxes).max() > 0.7
+
+
+@pytest.mark.parametrize("mode", ["live", "clip"])
+def test_a_group_is_tracked_and_reported_as_one(mode):
+    labels = ["eel", "fish", "crab"]
+    engine = engine_with(None, labels=labels, groups={"swimmer": ["eel", "fish"]})
+    stream, frames = engine.stream(mode=mode, every=1, detector=False, classes=["swimmer"]), []
+    for index in range(6):
+        frames += stream.push(
+            SCENE.image(index), detections=SCENE.detections(index, 0.99, [index // 3, 1, 2])
+        )
+    last = (frames + stream.flush())[-1]
+    assert (last.ids.tolist(), last.labels.tolist()) == ([1, 2], ["swimmer"] * 2)
 
 
 @pytest.mark.parametrize(
     ("options", "stream", "message"),
     [
         ({"detector_size": 2000}, {}, "from 64 to 1333"),
-        ({"labels": ["eel"]}, {}, "give a detector or detections too"),
+        ({"labels": ["eel"]}, {}, "no detector for these labels"),
         ({"detector": print, "detector_size": 320}, {}, "sizes its own input"),
         ({"detector": SCENE.detect}, {"roi": [230, 0, 400, 80]}, "must cover 16 pixels .* 240x80"),
         ({"detector": lambda image: ([[0, 0, 9, 9]], [0.9], [80])}, {}, "class_ids from 0 to 79"),

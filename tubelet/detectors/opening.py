@@ -13,13 +13,21 @@ from filelock import FileLock
 
 from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.cache import checksum, in_cache
-from tubelet.bundles.manifest import OWN_DETECTOR
+from tubelet.bundles.manifest import DETECTOR_WEIGHTS, OWN_DETECTOR
 from tubelet.bundles.sizing import Canvas
+from tubelet.bundles.weights import with_weights
 from tubelet.detectors.base import LAYOUTS, SPARE_LAST, DetectorChoice, DetectorFunction
 from tubelet.detectors.groups import with_groups, with_labels
 from tubelet.detectors.names import Labels, Names, read_labels
 from tubelet.detectors.stored import stored_stages
-from tubelet.detectors.wiring import DetectorStages, nms_stage, resize_stage, with_stages, without_detector
+from tubelet.detectors.wiring import (
+    MODEL,
+    DetectorStages,
+    nms_stage,
+    resize_stage,
+    with_stages,
+    without_detector,
+)
 from tubelet.errors import TubeletError
 
 CONVERSION = 2  # raise it when converted models change, so that the cache's are made again
@@ -46,6 +54,8 @@ def with_detector(
         raise TubeletError(f"the {manifest.preset} preset has its own detector and classes; use the fast one")
     if layout not in (None, *LAYOUTS):
         raise TubeletError(f"layout {layout!r}: unknown; choose from {', '.join(LAYOUTS)}")
+    if (choice is not None or names or groups) and "class_table" not in manifest.programs["select"].inputs:
+        bundle = _with_todays_graphs(bundle)
     function = choice if callable(choice) else None
     if choice is not None and not callable(choice):
         bundle = _with_model(without_detector(bundle), choice, names, size, layout, assumed)
@@ -61,6 +71,16 @@ def with_detector(
     if groups:
         bundle = replace(bundle, manifest=with_groups(bundle.manifest, groups))
     return bundle, function
+
+
+def _with_todays_graphs(old: Bundle) -> Bundle:
+    """Format 1's graphs know only COCO's classes. Its weights stay, and any DETR that it holds."""
+    new = with_weights(Bundle.open(), old.weights)
+    if DETECTOR_WEIGHTS not in old.manifest.checksums:
+        return new
+    stage = old.manifest.stages[MODEL]  # its graphs lie beside those weights
+    checksums = {file: old.manifest.checksums[file] for file in (DETECTOR_WEIGHTS, *stage.graphs.values())}
+    return with_stages(new, DetectorStages({MODEL: stage}, checksums, {}), old.folder)
 
 
 def _with_model(

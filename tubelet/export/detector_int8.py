@@ -20,6 +20,7 @@ from tubelet.media.reader import open_source
 
 FRAMES, LONGEST_GAP = 32, 30
 PER_CHANNEL_OPSET = 13
+FLOAT_SHARE = 1 / 8  # of the convolutions: the first have few channels, of very unequal ranges
 # On a processor, what lies between convolutions stays in 8 bits too.
 BETWEEN = {"Add", "Concat", "LeakyRelu", "MaxPool", "Mul", "Relu", "Resize", "Sigmoid", "Slice", "Split"}
 
@@ -67,11 +68,12 @@ def _with_opset(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
 
 
 def _body(model: onnx.ModelProto) -> list[str]:
-    """The convolutions, but for those that give boxes and scores, and the layers that join them."""
+    """The convolutions, but for the first and those that give boxes and scores, and what joins them."""
     head, inside, names = head_tensors(model), set(), []
     constants = {tensor.name for tensor in model.graph.initializer}
     constants.update(node.output[0] for node in model.graph.node if node.op_type == "Constant")
-    for node in model.graph.node:
+    convolutions = [i for i, node in enumerate(model.graph.node) if node.op_type == "Conv"] or [0]
+    for node in model.graph.node[convolutions[int(len(convolutions) * FLOAT_SHARE)] :]:
         data = set(node.input[:1] if node.op_type in ("Resize", "Slice", "Split") else node.input) - constants
         follows = node.op_type in BETWEEN and data and data <= inside
         if (node.op_type == "Conv" or follows) and not head.issuperset(node.output):

@@ -24,8 +24,8 @@ from tubelet.models.fast.networks import Networks, advance_steps, load_networks,
 from tubelet.models.fast.trunk import MEAN, STD
 from tubelet.models.resize import Resize
 from tubelet.models.table import Options
+from tubelet.training.dataset import Sequence, load_dataset
 from tubelet.training.follower import FollowerSchedule, train_follower
-from tubelet.training.library import Reel, shelve
 from tubelet.training.loop import open_run
 from tubelet.training.sources import STILLS_A_VIDEO, VIDEOS, mix, still, stored
 
@@ -73,7 +73,7 @@ def adapt(
     unseen = _part(last, labels, 0 if clips else len(last.images) * 2 // 3, len(last.images))
     if not clips:
         name, clips = f"the last third of {name}", [_part(last, labels, 0, len(last.images) * 2 // 3)]
-    moving = [reel for reel, labels in clips if len(labels)]
+    moving = [sequence for sequence, labels in clips if len(labels)]
     if not moving:
         raise TubeletError(
             f"{folder}: the detector found nothing to train on; give clips with objects in them"
@@ -85,14 +85,18 @@ def adapt(
             "be measured on it; add a longer clip with objects in it, named so that it comes last"
         )
 
-    stills = [still(i) for reel in moving for i in reel.images[:: len(reel.images) // STILLS_A_VIDEO + 1]]
-    library = shelve(mix(moving, stills, seed))
-    train_follower(networks, library, FollowerSchedule(steps or STEPS, RATE, seed, batch or BATCH), run)
+    stills = [
+        still(i)
+        for sequence in moving
+        for i in sequence.images[:: len(sequence.images) // STILLS_A_VIDEO + 1]
+    ]
+    dataset = load_dataset(mix(moving, stills, seed))
+    train_follower(networks, dataset, FollowerSchedule(steps or STEPS, RATE, seed, batch or BATCH), run)
     save_networks(networks, run / WEIGHTS)
     return Adaptation(run / WEIGHTS, name, before, _mean_iou(networks.cpu(), *unseen))
 
 
-def _labelled(video: Path, frames: int, engine: Engine, detector: str, run: Path) -> tuple[Reel, Rows]:
+def _labelled(video: Path, frames: int, engine: Engine, detector: str, run: Path) -> tuple[Sequence, Rows]:
     """The labels' boxes run from 0 to 1. They are kept in `run`, so that a resumed one need not detect."""
     facts = video.resolve(), video.stat().st_size, video.stat().st_mtime_ns, frames, detector
     kept = run / f"labels-{hashlib.sha256(repr(facts).encode()).hexdigest()[:16]}.npz"
@@ -106,32 +110,34 @@ def _labelled(video: Path, frames: int, engine: Engine, detector: str, run: Path
         images = [stored(picture.image) for picture in islice(pictures, frames)]
         size = np.array([source.width, source.height] * 2, np.float32)
         labels = Rows(**{**columns, "boxes": columns["boxes"] / size})
-    return _reel(images, labels, source.frame_rate), labels
+    return _sequence(images, labels, source.frame_rate), labels
 
 
-def _reel(images: list[np.ndarray], labels: Rows, frame_rate: float) -> Reel:
-    return Reel(images, labels.frames, labels.ids, labels.boxes, frame_rate, len(labels) ** 0.5)
+def _sequence(images: list[np.ndarray], labels: Rows, frame_rate: float) -> Sequence:
+    return Sequence(images, labels.frames, labels.ids, labels.boxes, frame_rate, len(labels) ** 0.5)
 
 
-def _part(reel: Reel, labels: Rows, first: int, end: int) -> tuple[Reel, Rows]:
+def _part(sequence: Sequence, labels: Rows, first: int, end: int) -> tuple[Sequence, Rows]:
     labels = labels[(labels.frames >= first) & (labels.frames < end)]
     labels = Rows(**{**vars(labels), "frames": labels.frames - first})
-    return _reel(list(reel.images[first:end]), labels, reel.frame_rate), labels
+    return _sequence(list(sequence.images[first:end]), labels, sequence.frame_rate), labels
 
 
 @torch.inference_mode()
-def _mean_iou(networks: Networks, reel: Reel, labels: Rows) -> float:
+def _mean_iou(networks: Networks, sequence: Sequence, labels: Rows) -> float:
     size = networks.settings.height, networks.settings.width
     stages, shrink = networks.eval().stages(*size), Resize("rgb", size=size, mean=[MEAN] * 3, std=[STD] * 3)
     overlaps: list[float] = []
-    for first in range(0, len(reel.images), LENGTH):
+    for first in range(0, len(sequence.images), LENGTH):
         truth = true_tubelets(labels, first) * np.array(size[::-1] * 2, np.float32)
         tensors = {
             "boxes": torch.from_numpy(truth[None, :, 0]),
             "options": torch.zeros(1, len(Options._fields)),
         }
         for age in range(LENGTH if len(truth) else 0):
-            (tensors["features"],) = networks.trunk(*shrink(torch.from_numpy(reel.images[first + age])[None]))
+            (tensors["features"],) = networks.trunk(
+                *shrink(torch.from_numpy(sequence.images[first + age])[None])
+            )
             tensors = run_steps(advance_steps() if age else seed_steps(), stages, tensors)
             overlaps += paired_iou(tensors["boxes"][0].numpy(), truth[:, age]).tolist() if age else []
     return float(np.mean(overlaps)) if overlaps else np.nan

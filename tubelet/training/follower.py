@@ -8,10 +8,10 @@ import torch
 
 from tubelet.errors import TubeletError
 from tubelet.models.fast.networks import Networks
-from tubelet.training.chance import Chance
-from tubelet.training.clips import Clips, Director
-from tubelet.training.library import Library
+from tubelet.training.clips import ClipGenerator, Clips
+from tubelet.training.dataset import Dataset
 from tubelet.training.loop import CHECKPOINT, Batch, Schedule, fit
+from tubelet.training.rng import Rng
 from tubelet.training.rollout import Rollout
 
 HEIGHT, WIDTH = 256, 384  # of a training clip; the networks take any size
@@ -24,25 +24,25 @@ class FollowerSchedule(Schedule):
     frames: int  # in a batch
 
 
-def train_follower(networks: Networks, library: Library, schedule: FollowerSchedule, run: Path) -> None:
-    _hold_to_inputs(networks, library, run)
-    device = library.images.device
+def train_follower(networks: Networks, dataset: Dataset, schedule: FollowerSchedule, run: Path) -> None:
+    _hold_to_inputs(networks, dataset, run)
+    device = dataset.images.device
     torch.backends.cudnn.benchmark = True
     torch.backends.cuda.matmul.allow_tf32 = True
-    director, rollout = Director(library, HEIGHT, WIDTH), Rollout(networks, HEIGHT, WIDTH).to(device)
+    generator, rollout = ClipGenerator(dataset, HEIGHT, WIDTH), Rollout(networks, HEIGHT, WIDTH).to(device)
 
     def draw(step: int) -> Batch:
         length = 5 if step < SHORT_SHARE * schedule.steps else SEQUENCE
-        chance = Chance(schedule.seed * 10_000_019 + step, device)
-        return director.shoot(chance, max(1, schedule.frames // length), length)
+        rng = Rng(schedule.seed * 10_000_019 + step, device)
+        return generator.generate(rng, max(1, schedule.frames // length), length)
 
     fit(networks, lambda batch: rollout(Clips(*batch)), draw, schedule, run)
 
 
-def _hold_to_inputs(networks: Networks, library: Library, run: Path) -> None:
+def _hold_to_inputs(networks: Networks, dataset: Dataset, run: Path) -> None:
     """A checkpoint replaces the first weights and skips the steps done, so other inputs would go unused."""
     digest = hashlib.sha256()
-    for tensor in (library.length, library.boxes, *networks.state_dict().values()):
+    for tensor in (dataset.length, dataset.boxes, *networks.state_dict().values()):
         digest.update(tensor.cpu().numpy().tobytes())
     record = run / "inputs.sha256"
     if not ((run / CHECKPOINT).exists() and record.exists()):

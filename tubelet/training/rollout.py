@@ -12,8 +12,10 @@ from tubelet.models.fast.networks import FOLLOWER, Networks, advance_steps, seed
 from tubelet.models.table import Options
 from tubelet.training.clips import Clips
 
-KEYFRAME_CHANCE = 0.06
-RESCUE_CHANCE = 0.3  # a follower that has lost its object teaches the TPN nothing, so it is soon put back
+KEYFRAME_PROBABILITY = 0.06
+RESCUE_PROBABILITY = (
+    0.3  # a follower that has lost its object teaches the TPN nothing, so it is soon put back
+)
 SMOOTH_BELOW = 0.15  # Kang et al. use 1, which leaves errors under a tenth of a box almost unpunished
 WATCHED = ("prior", "shift_logits", "found", "movements", "candidates", "logits", *FOLLOWER)
 
@@ -59,7 +61,7 @@ class Rollout(nn.Module):
             seen.append({"started": started, **{name: named[name] for name in WATCHED}})
             follower = Follower(*(named[name] for name in FOLLOWER))
             astray = iou(follower.boxes, clips.boxes[:, t]) < 0.25
-            lucky = clips.luck[:, t] < torch.where(astray, RESCUE_CHANCE, KEYFRAME_CHANCE)
+            lucky = clips.luck[:, t] < torch.where(astray, RESCUE_PROBABILITY, KEYFRAME_PROBABILITY)
             follower = renew(follower, seeds[t], detectable[:, t] & lucky)
             follower = Follower(
                 *(choose(started, old, new) for old, new in zip(follower, seeds[t], strict=True))

@@ -1,6 +1,6 @@
 """What `tubelet train` does: from folders of footage to a weights file."""
 
-from collections.abc import Sequence
+from collections.abc import Collection
 from pathlib import Path
 
 import torch
@@ -9,16 +9,16 @@ from tubelet.errors import TubeletError
 from tubelet.media.detections import DetectionFile
 from tubelet.models.detr.network import LABELS
 from tubelet.models.fast.networks import FastSettings, Networks, load_networks, save_networks
+from tubelet.training.dataset import load_dataset
 from tubelet.training.follower import FollowerSchedule, train_follower
 from tubelet.training.judges import train_judges
-from tubelet.training.library import shelve
 from tubelet.training.loop import open_run
 from tubelet.training.rehearsal import rehearse
 from tubelet.training.sources import gather
 
 
 def train(
-    folders: Sequence[Path],
+    folders: Collection[Path],
     run: Path,
     *,
     start: Path | None = None,
@@ -33,10 +33,10 @@ def train(
     torch.manual_seed(schedule.seed)
     networks = load_networks(start) if start else Networks(FastSettings())
     open_run(run)
-    reels = gather(folders, seed)
-    for path in (path for reel in reels for path in reel.detections):
+    sequences = gather(folders, seed)
+    for path in (path for sequence in sequences for path in sequence.detections):
         DetectionFile(path, LABELS)  # a bad one should fail now, not after the follower has trained
-    train_follower(networks, shelve(reels), schedule, run)
-    train_judges(networks, rehearse(networks, reels, seed), seed, run)
+    train_follower(networks, load_dataset(sequences), schedule, run)
+    train_judges(networks, rehearse(networks, sequences, seed), seed, run)
     save_networks(networks, run / "weights.safetensors")
     return run / "weights.safetensors"

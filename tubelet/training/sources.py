@@ -1,6 +1,6 @@
 """Finds training material in folders: labelled sequences, stills and unlabelled video."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from tubelet.errors import TubeletError
 from tubelet.media.mot import read_sequence
 from tubelet.media.text import numbered_lines
-from tubelet.training.library import HEIGHT, WIDTH, Reel
+from tubelet.training.dataset import HEIGHT, WIDTH, Sequence
 
 IMAGES = {".jpg", ".jpeg", ".png", ".bmp", ".webp"}
 VIDEOS = {".mp4", ".mov", ".mkv", ".avi", ".webm"}
@@ -22,7 +22,7 @@ GENERATED = 96
 STILLS_A_VIDEO = 24
 
 
-def gather(folders: Sequence[Path], seed: int) -> list[Reel]:
+def gather(folders: Collection[Path], seed: int) -> list[Sequence]:
     """Everything below `folders`, and generated textures."""
     sequences: list[Path] = []
     files: list[Path] = []
@@ -36,10 +36,10 @@ def gather(folders: Sequence[Path], seed: int) -> list[Reel]:
         files += loose
     with ThreadPoolExecutor() as pool:
         moving, stills = pool.map(_sequence, sequences), pool.map(_stills, files)
-        return mix(list(moving), [reel for reels in stills for reel in reels], seed)
+        return mix(list(moving), [sequence for sequences in stills for sequence in sequences], seed)
 
 
-def mix(moving: list[Reel], stills: list[Reel], seed: int) -> list[Reel]:
+def mix(moving: list[Sequence], stills: list[Sequence], seed: int) -> list[Sequence]:
     """Adds generated textures, and gives each kind its share of the clips."""
     with ThreadPoolExecutor() as pool:
         generated = list(pool.map(_dead_leaves, np.random.default_rng(seed).spawn(GENERATED)))
@@ -50,12 +50,12 @@ def mix(moving: list[Reel], stills: list[Reel], seed: int) -> list[Reel]:
     ]
 
 
-def _share(reels: list[Reel], share: float) -> list[Reel]:
-    total = sum(reel.weight for reel in reels)
-    return [replace(reel, weight=share * reel.weight / total) for reel in reels]
+def _share(sequences: list[Sequence], share: float) -> list[Sequence]:
+    total = sum(sequence.weight for sequence in sequences)
+    return [replace(sequence, weight=share * sequence.weight / total) for sequence in sequences]
 
 
-def _sequence(folder: Path) -> Reel:
+def _sequence(folder: Path) -> Sequence:
     sequence = read_sequence(folder)
     images = list(_images(sequence.source))
     truth = sequence.truth
@@ -64,25 +64,25 @@ def _sequence(folder: Path) -> Reel:
     size = sequence.width, sequence.height
     boxes = (truth.boxes / (size * 2)).astype(np.float32)
     detections = tuple(sorted(path for path in folder.glob("det/*") if path.suffix in (".txt", ".jsonl")))
-    return Reel(
+    return Sequence(
         images, truth.frames, truth.ids, boxes, sequence.frame_rate, len(truth) ** 0.5, detections, size
     )
 
 
-def _stills(path: Path) -> list[Reel]:
+def _stills(path: Path) -> list[Sequence]:
     if path.suffix.lower() in VIDEOS:
         count = cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FRAME_COUNT)
         return [still(image) for image in _images(path, max(1, int(count) // STILLS_A_VIDEO))]
     return [still(next(_images(path)), _yolo_boxes(path.parent.parent / "labels" / f"{path.stem}.txt"))]
 
 
-def still(image: NDArray[np.uint8], boxes: NDArray[np.float32] | None = None) -> Reel:
+def still(image: NDArray[np.uint8], boxes: NDArray[np.float32] | None = None) -> Sequence:
     if boxes is None or not len(boxes):
         # Any part of a still is an object that moves with the camera.
         random = np.random.default_rng(int(image.sum()))
         centre, half = random.uniform(0.2, 0.8, (8, 2)), random.uniform(0.03, 0.2, (8, 2))
         boxes = np.hstack([centre - half, centre + half]).astype(np.float32)
-    return Reel([image], np.zeros(len(boxes), np.int64), np.arange(len(boxes)), boxes, 1.0, 1.0)
+    return Sequence([image], np.zeros(len(boxes), np.int64), np.arange(len(boxes)), boxes, 1.0, 1.0)
 
 
 def _yolo_boxes(path: Path) -> NDArray[np.float32] | None:
@@ -122,12 +122,12 @@ def _decoded(bgr: cv2.typing.MatLike | None, path: Path) -> NDArray[np.uint8]:
 
 
 def stored(image: cv2.typing.MatLike) -> NDArray[np.uint8]:
-    """At the library's size."""
+    """At the dataset's size."""
     method = cv2.INTER_AREA if image.shape[1] > WIDTH else cv2.INTER_CUBIC
     return np.asarray(cv2.resize(image, (WIDTH, HEIGHT), interpolation=method), np.uint8)
 
 
-def _dead_leaves(random: np.random.Generator) -> Reel:
+def _dead_leaves(random: np.random.Generator) -> Sequence:
     """Shapes of power-law sizes dropped on each other, which have the edge statistics of photographs."""
     image = np.full((HEIGHT, WIDTH, 3), 128, np.uint8)
     palette = random.uniform(10, 245, (10, 1)) + random.normal(0, random.uniform(5, 50), (10, 3))

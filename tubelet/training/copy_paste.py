@@ -7,8 +7,8 @@ from torch import Tensor
 from torch.nn import functional
 
 from tubelet.models.boxes import centres, corners, iou, sides
-from tubelet.training.chance import Chance
-from tubelet.training.library import Library
+from tubelet.training.dataset import Dataset
+from tubelet.training.rng import Rng
 from tubelet.training.sprites import SIDE, crop
 
 MARGIN = 1.3  # a cut-out's side over its box's
@@ -18,7 +18,7 @@ SMALLEST = 50  # pixels high
 
 
 @dataclass(frozen=True)
-class Walkers:
+class Cutouts:
     pictures: Tensor  # (M, 4, SIDE, SIDE) uint8 RGBA, each run's frames in order
     sides: Tensor  # (M, 2) of the box, over the run's mean height
     first: Tensor  # (R,) each run's first picture
@@ -26,27 +26,25 @@ class Walkers:
     frame_rate: Tensor  # (R,)
     weight: Tensor  # (R,)
 
-    def cast(self, chance: Chance, count: int, frames: int) -> tuple[Tensor, Tensor]:
+    def cast(self, rng: Rng, count: int, frames: int) -> tuple[Tensor, Tensor]:
         """RGBA pictures (count, frames, 4, SIDE, SIDE) from 0 to 1, and box sides (count, frames, 2)."""
-        run = chance.pick(self.weight, count)
+        run = rng.pick(self.weight, count)
         last = self.length[run, None] - 1
-        step = 1 + (chance.uniform(0, 1, count, 1) * self.frame_rate[run, None] / 9).long()
-        time = (chance.uniform(0, 2, count, 1) * last).long() + step * torch.arange(
-            frames, device=chance.device
-        )
+        step = 1 + (rng.uniform(0, 1, count, 1) * self.frame_rate[run, None] / 9).long()
+        time = (rng.uniform(0, 2, count, 1) * last).long() + step * torch.arange(frames, device=rng.device)
         rows = self.first[run, None] + (time % (2 * last) - last).abs()  # to and fro
         pictures = self.pictures[rows] / 255
-        return torch.where(chance.flag(0.5, count, 1, 1, 1, 1), pictures.flip(-1), pictures), self.sides[rows]
+        return torch.where(rng.flag(0.5, count, 1, 1, 1, 1), pictures.flip(-1), pictures), self.sides[rows]
 
 
-def cut_out(library: Library) -> Walkers | None:
+def cut_out(dataset: Dataset) -> Cutouts | None:
     """Every stretch in which a labelled object stands clear of the others and of a steady background."""
     runs = []
     for first, length, rate in zip(
-        library.first.tolist(), library.length.tolist(), library.frame_rate.tolist(), strict=True
+        dataset.first.tolist(), dataset.length.tolist(), dataset.frame_rate.tolist(), strict=True
     ):
         images, boxes, ids = (
-            each[first : first + length] for each in (library.images, library.boxes, library.ids)
+            each[first : first + length] for each in (dataset.images, dataset.boxes, dataset.ids)
         )
         if length < SHORTEST:
             continue
@@ -68,9 +66,9 @@ def cut_out(library: Library) -> Walkers | None:
     if not runs:
         return None
     all_pictures, all_sides, heights, rates = zip(*runs, strict=True)
-    lengths = library.length.new_tensor([len(each) for each in all_sides])
+    lengths = dataset.length.new_tensor([len(each) for each in all_sides])
     weight = lengths.sqrt() * torch.stack(heights)
-    return Walkers(
+    return Cutouts(
         torch.cat(all_pictures),
         torch.cat(all_sides),
         lengths.cumsum(0) - lengths,

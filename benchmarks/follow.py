@@ -1,6 +1,7 @@
-"""`follow` beside OpenCV's trackers, from each val object's first true box to its last.
+"""`follow` beside OpenCV's trackers, from each object's first true box to its last.
 
-A frame with no box counts as IoU 0. Needs `opencv-contrib-python-headless` in place of `opencv-python`.
+A frame with no box counts as IoU 0. The peers need `opencv-contrib-python-headless` in place of
+`opencv-python`.
 """
 
 import time
@@ -9,16 +10,19 @@ import cv2
 import numpy as np
 
 from benchmarks.record import parser, record
+from benchmarks.tubelets import add_split, clips
 from tubelet import Engine
 from tubelet.boxes import iou
 from tubelet.media.mot import read_sequence
 from tubelet.media.reader import open_source
 
-PEERS = {
-    "CSRT": cv2.legacy.TrackerCSRT_create,
-    "KCF": cv2.legacy.TrackerKCF_create,
-    "median_flow": cv2.legacy.TrackerMedianFlow_create,
-}
+
+def peers():
+    return {
+        "CSRT": cv2.legacy.TrackerCSRT_create,
+        "KCF": cv2.legacy.TrackerKCF_create,
+        "median_flow": cv2.legacy.TrackerMedianFlow_create,
+    }
 
 
 def with_tubelet(engine, images, box):
@@ -38,9 +42,10 @@ def with_opencv(make, images, box):
 
 def compare(args):
     followers = {"Tubelet": (with_tubelet, Engine(args.bundle, backend="cpu"))}
-    followers |= {name: (with_opencv, make) for name, make in PEERS.items()}
+    if not args.no_peers:
+        followers |= {name: (with_opencv, make) for name, make in peers().items()}
     means, seconds, steps = [], dict.fromkeys(followers, 0.0), 0
-    for folder in sorted((args.footage / "val").iterdir()):
+    for folder in clips(args):
         truth = read_sequence(folder).truth
         images = [picture.image[..., ::-1].copy() for picture in open_source(folder).pictures()]
         overlaps = {name: [] for name in followers}
@@ -65,12 +70,14 @@ def compare(args):
 
 
 def main():
-    options = parser(__doc__)
+    options = add_split(parser(__doc__))
+    options.add_argument("--no-peers", action="store_true")
     options.add_argument(
         "--timed", metavar="N", type=int, help="report speed, over each object's first N frames"
     )
     args = options.parse_args()
-    record(args, "follow speed" if args.timed else "follow", compare(args))
+    name = "follow speed" if args.timed else "follow"
+    record(args, name if args.split == "val" else f"{name}, {args.split}", compare(args))
 
 
 if __name__ == "__main__":

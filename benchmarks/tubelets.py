@@ -9,6 +9,22 @@ from tubelet.evaluation.tubelets import LENGTH, true_tubelets
 from tubelet.media.mot import read_sequence
 from tubelet.media.reader import open_source
 
+CLIPS = {
+    "val": "ETH-Sunnyday KITTI-17 TUD-Campus VID-00007010 blackswan car-roundabout dance-twirl dog "
+    "drift-chicane",
+    "train": "basketball bmx-trees breakdance camel car1 goat horsejump-high motocross-jump scooter-black "
+    "soapbox traffic",
+}
+
+
+def add_split(options):
+    options.add_argument("--split", choices=CLIPS, default="val", help="of train, the one-object clips")
+    return options
+
+
+def clips(args):
+    return [args.footage / args.split / name for name in CLIPS[args.split].split()]
+
 
 def mean_iou(engine, sequence):
     """A tubelet has a box on every frame, so this reads the table: `follow` would leave hidden ones out."""
@@ -28,10 +44,10 @@ def mean_iou(engine, sequence):
 
 
 def main():
-    args = parser(__doc__).parse_args()
+    args = add_split(parser(__doc__)).parse_args()
     engine = Engine(args.bundle, backend="cpu")
     scores = []
-    for folder in sorted((args.footage / "val").iterdir()):
+    for folder in clips(args):
         scores.append(mean_iou(engine, read_sequence(folder)))
         print(f"{folder.name:16} {scores[-1]:.3f}", flush=True)
     print(f"{'mean':16} {np.mean(scores):.3f}")

@@ -2,14 +2,15 @@ import av
 import numpy as np
 import pytest
 import torch
-from safetensors.torch import load_file
+from safetensors.torch import load_file, save_file
 
 import tubelet
 from tests.engine.scenes import Scene
 from tubelet.cli.main import main
 from tubelet.errors import TubeletError
-from tubelet.training import adaptation, judges, loop, rehearsal, sources
+from tubelet.training import adaptation, dataset, follower, loop, sources
 from tubelet.training.run import train
+from tubelet.training.start import load_start
 
 SCENE = Scene(count=2, columns=2, speed=1.5)
 
@@ -17,8 +18,8 @@ SCENE = Scene(count=2, columns=2, speed=1.5)
 @pytest.fixture(autouse=True)
 def small(monkeypatch):
     monkeypatch.setattr(sources, "GENERATED", 1)
-    monkeypatch.setattr(judges, "STEPS", 20)
-    monkeypatch.setattr(rehearsal, "PLAYS", (("clip", 4, 2),))
+    monkeypatch.setattr(dataset, "TEXTURES", 4)
+    monkeypatch.setattr(follower, "REPLAY_AFTER", 1)
 
 
 def film(path, count):
@@ -35,11 +36,8 @@ def sequence(tmp_path_factory):
     film(folder / "video.mp4", 20)
     (folder / "seqinfo.ini").write_text("[Sequence]\nframeRate=25\nseqLength=20\nimWidth=160\nimHeight=80\n")
     rows = [(i + 1, n + 1, x + 1, y + 1) for i in range(20) for n, (x, y, *_) in enumerate(SCENE.boxes(i))]
-    for name, score in (("gt/gt.txt", 1), ("det/det.txt", 0.999)):
-        (folder / name).parent.mkdir()
-        (folder / name).write_text(
-            "".join(f"{f},{n},{x},{y},36,36,{score},-1,-1,-1\n" for f, n, x, y in rows)
-        )
+    (folder / "gt").mkdir()
+    (folder / "gt/gt.txt").write_text("".join(f"{f},{n},{x},{y},36,36,1,-1,-1,-1\n" for f, n, x, y in rows))
     return folder
 
 
@@ -58,8 +56,7 @@ def test_a_run_that_was_interrupted_ends_as_one_that_was_not(sequence, tmp_path,
         train([sequence], tmp_path / "broken", **recipe)
     resumed = load_file(train([sequence], tmp_path / "broken", **recipe))
     assert all(torch.equal(whole[name], resumed[name]) for name in whole)
-    assert whole["rescore.read.weight"].any() and whole["affinity.read.weight"].any()
-    with pytest.raises(TubeletError, match="repeat those or train into a new folder"):
+    with pytest.raises(TubeletError, match="repeat those, or train into a new folder"):
         train([sequence], tmp_path / "broken", **{**recipe, "seed": 8})
 
 
@@ -73,12 +70,15 @@ def test_a_run_is_not_resumed_with_other_data_or_weights(tmp_path):
             train([tmp_path / folder], tmp_path / "run", start=start, steps=1, batch=5)
 
 
-def test_a_rehearsal_knows_which_detection_is_the_tracks_own(sequence):
-    networks = adaptation.load_networks(adaptation.SHIPPED / adaptation.WEIGHTS)
-    takes = rehearsal.rehearse(networks, sources.gather([sequence], 0), 0)
-    clues, same = map(torch.cat, zip(*takes.pairs, strict=True))
-    assert same.sum() == 8  # two objects, two keyframes after the first, two directions
-    assert torch.equal(networks.affinity(clues) > 0, same > 0)
+def test_a_checkpoint_is_a_start_even_if_it_holds_networks_that_are_gone(tmp_path):
+    weights = load_file(adaptation.SHIPPED / adaptation.WEIGHTS)
+    tensors = {f"model/{name}": value for name, value in {**weights, "gone.bias": torch.ones(1)}.items()}
+    path, notes = tmp_path / loop.CHECKPOINT, {"done": "1", "schedule": "{}"}
+    save_file({**tensors, "optimiser/adam.0.step": torch.ones(1)}, path, notes)
+    assert all(torch.equal(value, weights[name]) for name, value in load_start(path).state_dict().items())
+    save_file({"model/gone.bias": torch.ones(1)}, path, notes)
+    with pytest.raises(TubeletError, match="a checkpoint of another model"):
+        load_start(path)
 
 
 def test_adapting_labels_each_frame_once_and_measures_on_frames_kept_out(tmp_path):
@@ -115,6 +115,8 @@ def test_adapting_with_another_detector_labels_again(tmp_path):
         (["--from-video", "."], "not a folder with videos"),
         ([".", "--from-video", "."], "give no other data"),
         ([".", "--frames", "90"], "belong to --from-video"),
+        ([".", "--seed", "-1"], "give a number from 0"),
+        ([".", "--weights", "none.safetensors"], "cannot be read"),
     ],
 )
 def test_refusals(arguments, message, tmp_path, monkeypatch, capsys):

@@ -21,7 +21,7 @@ def add_parser(subparsers: Any) -> None:
         help="folders of MOTChallenge sequences, images or videos",
     )
     parser.add_argument("--out", metavar="RUN", type=Path, required=True, help="a run found there is resumed")
-    parser.add_argument("--weights", metavar="FILE", type=Path, help="start from these, not from random ones")
+    parser.add_argument("--weights", metavar="FILE", type=Path, help="start from weights or a checkpoint")
     parser.add_argument("--steps", metavar="N", type=positive_int, help="default: the recipe's")
     parser.add_argument(
         "--batch", metavar="N", type=positive_int, help="frames a step; default: the recipe's"
@@ -43,6 +43,8 @@ def run(args: argparse.Namespace) -> None:
         raise TubeletError("--from-video: adapts the fast preset to that folder alone; give no other data")
     if not args.from_video and (args.frames or any(detector.values())):
         raise TubeletError("--frames and the detector's options belong to --from-video; add it or drop them")
+    if not 0 <= args.seed < 2**32:
+        raise TubeletError(f"--seed {args.seed}: give a number from 0 to {2**32 - 1}")
     if paper:
         return train_paper.run(args)
     recipe = {"start": args.weights, "steps": args.steps, "batch": args.batch, "seed": args.seed}

@@ -20,17 +20,18 @@ from tubelet.errors import TubeletError
 from tubelet.evaluation.tubelets import LENGTH, true_tubelets
 from tubelet.media.mot import Rows
 from tubelet.media.reader import open_source
-from tubelet.models.fast.networks import Networks, advance_steps, load_networks, save_networks, seed_steps
+from tubelet.models.fast.networks import Networks, advance_steps, save_networks, seed_steps
 from tubelet.models.fast.trunk import MEAN, STD
 from tubelet.models.resize import Resize
 from tubelet.models.table import Options
-from tubelet.training.dataset import Sequence, load_dataset
+from tubelet.training.dataset import Dataset, Sequence
 from tubelet.training.follower import FollowerSchedule, train_follower
 from tubelet.training.loop import open_run
 from tubelet.training.sources import STILLS_A_VIDEO, VIDEOS, mix, still, stored
+from tubelet.training.start import load_start
 
-FRAMES, MOST_FRAMES = 300, 3000  # taken from each video, and from all: a frame takes 2.4 MB to train on
-STEPS, BATCH, RATE = 200, 60, 2e-4
+FRAMES, MOST_FRAMES = 300, 3000  # taken from each video, and from all: a frame takes 1.2 MB to train on
+STEPS, BATCH, RATE = 200, 36, 2e-4
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,7 @@ def adapt(
             f"{folder}: {len(videos)} videos of {frames} frames; take at least {3 * LENGTH} frames "
             f"from each, and at most {MOST_FRAMES} in all"
         )
-    networks = load_networks(start or SHIPPED / WEIGHTS)
+    networks = load_start(start or SHIPPED / WEIGHTS)
     open_run(run)
     clips = [_labelled(video, frames, engine, detector, run) for video in videos]
     name, (last, labels) = videos[-1].name, clips.pop()
@@ -90,10 +91,10 @@ def adapt(
         for sequence in moving
         for i in sequence.images[:: len(sequence.images) // STILLS_A_VIDEO + 1]
     ]
-    dataset = load_dataset(mix(moving, stills, seed))
+    dataset = Dataset(mix(moving, stills, seed), seed)
     train_follower(networks, dataset, FollowerSchedule(steps or STEPS, RATE, seed, batch or BATCH), run)
     save_networks(networks, run / WEIGHTS)
-    return Adaptation(run / WEIGHTS, name, before, _mean_iou(networks.cpu(), *unseen))
+    return Adaptation(run / WEIGHTS, name, before, _mean_iou(networks, *unseen))
 
 
 def _labelled(video: Path, frames: int, engine: Engine, detector: str, run: Path) -> tuple[Sequence, Rows]:

@@ -1,236 +1,206 @@
-"""Training clips: real frames or a still under a moving camera, with generated objects passing in front."""
+"""Training clips: real frames or a still under a moving camera, with generated objects in front."""
 
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-from torch.nn import functional
+import cv2
+import numpy as np
+from numpy.typing import NDArray
 
-from tubelet.models.boxes import area, centres, corners, move, sides
-from tubelet.models.fast.correlation_tpn import grid_points
-from tubelet.models.fast.trunk import MEAN, STD
-from tubelet.training.copy_paste import MARGIN, Cutouts, cut_out
-from tubelet.training.dataset import HEIGHT, WIDTH, Dataset
-from tubelet.training.rng import Rng
-from tubelet.training.sprites import SIDE, animate, cut_textures
+from tubelet.training.actors import KINDS, PEDESTRIAN, SCENERY, View, make_actor
+from tubelet.training.camera import camera_motion, develop, film
+from tubelet.training.dataset import HEIGHT, WIDTH, Dataset, Sequence
+from tubelet.training.renderer import draw, part_boxes
+from tubelet.training.sampling import Floats, Rng, log_uniform
 
-REAL_ROWS, SPRITES = 8, 5
-CROWD_SHARE = 0.45  # of the clips, where the dataset has cutouts to cut out
-
-
-class Cast(NamedTuple):
-    """The sprites of a batch, from back to front."""
-
-    pictures: Tensor  # (B, SPRITES, T, 4, SIDE, SIDE) RGBA
-    outlines: Tensor  # (B, T, SPRITES, 4) the object's box in its picture, from 0 to 1
-    places: Tensor  # (B, T, SPRITES, 4) the picture's box in the view of the middle frame
-    shown: Tensor  # (B, SPRITES)
+CROWD_SHARE = 0.45  # of the clips show pedestrians, and the others any kind of object
+PATCHES = 2  # boxes on a still that has no labels: any part of it is an object that moves with the camera
+NOBODY = 127
 
 
-class Clips(NamedTuple):
-    pixels: Tensor  # (B, T, 3, H, W), normalised
-    boxes: Tensor  # (B, T, N, 4) corners, pixels: a loose box that moves as its object does
-    present: Tensor  # (B, T, N) the object is labelled and in the frame
-    visibility: Tensor  # (B, T, N) from 0 to 1
-    ids: Tensor  # (B, N); rows may repeat an object with another loose box
-    luck: Tensor  # (B, T, N) uniform numbers, for the choices made during a rollout
+class Format(NamedTuple):
+    """Small frames are cheap and full of small objects. Only large objects need large frames."""
+
+    height: int
+    width: int
+    rows: int  # objects that are followed
+    sizes: tuple[float, float]  # of the main object, in pixels
 
 
-class ClipGenerator:
-    """Makes clips of one frame size from a dataset. Nothing here waits for the device."""
-
-    def __init__(self, dataset: Dataset, height: int, width: int) -> None:
-        self.dataset, self.height, self.width = dataset, height, width
-        device = dataset.images.device
-        self.view = torch.tensor([width, height], dtype=torch.float32, device=device)
-        self.stored = torch.tensor([WIDTH, HEIGHT], dtype=torch.float32, device=device)
-        self.cutouts, self.level = cut_out(dataset), torch.tensor([1, 0.2], device=device)
-        self.points = grid_points(4, 0.2).to(device)
-        self.dtype = torch.float16 if device.type == "cuda" else torch.float32
-
-    def generate(self, rng: Rng, count: int, length: int) -> Clips:
-        frames, moving = self._frames(rng, count, length)
-        boxes, ids, present, visibility = self._real_objects(rng, frames)
-        # The objects of a still are easy to follow, so only a few of them count.
-        present = present & (moving[:, None, None] | (torch.arange(REAL_ROWS, device=ids.device) < 3))
-        zoom, origin = self._camera(rng, boxes[:, length // 2, 0], length)
-        picture = self._resample(self.dataset.images[frames].to(self.dtype), zoom, origin, rng).div_(255)
-        boxes = boxes * zoom.repeat(1, 1, 2)[:, :, None] + origin.repeat(1, 1, 2)[:, :, None]
-
-        crowds = int(count * CROWD_SHARE) if self.cutouts else 0
-        casts = [self._blobs(rng, boxes[crowds:], moving[crowds:])]
-        if self.cutouts and crowds:
-            casts.insert(0, self._crowd(rng, self.cutouts, boxes[:crowds], moving[:crowds]))
-        sprites, outlines, places, shown = map(torch.cat, zip(*casts, strict=True))
-        # Sprites stand in the scene, so the camera moves them too.
-        closer, shift = (
-            each.repeat(1, 1, 2)[:, :, None] for each in (zoom / zoom[:, length // 2, None], origin)
-        )
-        places = (places - shift[:, length // 2, None]) * closer + shift
-        sprite_boxes = places[..., :2].repeat(1, 1, 1, 2) + outlines * sides(places).repeat(1, 1, 1, 2)
-        boxes = torch.cat([boxes, sprite_boxes], 2)
-        present = torch.cat([present, shown[:, None].expand(-1, length, -1)], 2)
-        visibility = functional.pad(visibility, (0, SPRITES), value=1.0)
-        for k in range(SPRITES):
-            place, behind = places[:, :, k], REAL_ROWS + k
-            layer = self._resample(sprites[:, k], sides(place) / SIDE, place[..., :2], rng)
-            picture.lerp_(layer[:, :, :3], layer[:, :, 3:] * shown[:, k, None, None, None, None])
-            cover = self._cover(sprites[:, k, :, 3:], place, boxes[:, :, :behind])
-            visibility[:, :, :behind] *= 1 - cover * shown[:, k, None, None]
-
-        # Kang et al., section 3.3: an anchor near an object should move as that object does.
-        slack = rng.normal(count, 1, REAL_ROWS + SPRITES, 4).clamp(-2, 2) * 0.03
-        loose = move(boxes, torch.cat([slack[..., :2], 2 * slack[..., 2:]], -1))
-        boxes = loose.clamp(min=0).minimum(self.view.repeat(2))
-        present = present & (area(sides(boxes)) > 0.2 * area(sides(loose))) & (sides(boxes).amin(-1) > 5)
-        ids = torch.cat([ids, -2 - torch.arange(SPRITES, device=ids.device).expand(count, -1)], 1)
-        mirrored = rng.flag(0.5, count, 1, 1)
-        x0, y0, x1, y1 = torch.where(present[..., None], boxes, corners(self.view / 2, self.view / 8)).unbind(
-            -1
-        )
-        x0, x1 = torch.where(mirrored, self.width - x1, x0), torch.where(mirrored, self.width - x0, x1)
-        picture = torch.where(mirrored[..., None, None], picture.flip(-1), picture)
-        luck = rng.uniform(0, 1, *present.shape)
-        return Clips(
-            _develop(picture, rng),
-            torch.stack([x0, y0, x1, y1], -1),
-            present,
-            visibility * present,
-            ids,
-            luck,
-        )
-
-    def _frames(self, rng: Rng, count: int, length: int) -> tuple[Tensor, Tensor]:
-        """Frame numbers (B, T), at 6 frames a second or more, either way in time; and which clips move."""
-        sequence = rng.pick(self.dataset.weight, count)
-        last = self.dataset.length[sequence] - 1
-        step = 1 + (rng.uniform(0, 1, count) ** 2 * self.dataset.frame_rate[sequence] / 6).long()
-        step = step.minimum(last // (length - 1)).clamp(min=1)
-        start = (rng.uniform(0, 1, count) * (last - step * (length - 1) + 1).clamp(min=0)).long()
-        frames = (start[:, None] + step[:, None] * torch.arange(length, device=rng.device)).minimum(
-            last[:, None]
-        )
-        frames = torch.where(rng.flag(0.35, count, 1), frames.flip(1), frames)
-        return self.dataset.first[sequence, None] + frames, last > 0
-
-    def _real_objects(self, rng: Rng, frames: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """One object of the middle frame and others near it: their boxes, ids, presence and visibility."""
-        dataset, middle = self.dataset, frames[:, frames.shape[1] // 2]
-        labelled, centre = dataset.ids[middle] >= 0, centres(dataset.boxes[middle])
-        lead = rng.pick(labelled.float(), 1)
-        near = (-(centre - centre.take_along_dim(lead[..., None], 1)).norm(dim=-1) / 250).exp()
-        ids = dataset.ids[middle].gather(1, torch.cat([lead, rng.pick(labelled * near, REAL_ROWS - 1)], 1))
-        found, slot = (dataset.ids[frames][:, :, None] == ids[:, None, :, None]).max(-1)
-        rows = frames[..., None]
-        return dataset.boxes[rows, slot], ids, found & (ids >= 0)[:, None], dataset.visibility[rows, slot]
-
-    def _camera(self, rng: Rng, subject: Tensor, length: int) -> tuple[Tensor, Tensor]:
-        """A stored pixel p shows at p * zoom + origin; both (B, T, 2)."""
-        count = len(subject)
-        zoom = rng.scale(0.45, 1.3, count, 1, 1) * rng.scale(0.66, 1.5, count, 1, 2)
-        zoom = zoom.minimum(1.1 * self.view / sides(subject)[:, None]).maximum(0.9 * self.view / self.stored)
-        roving = rng.flag(0.7, count, 1, 1)
-        growth = rng.wander(count, length, 1) * rng.scale(0.002, 0.035, count, 1, 1) * roving
-        zoom = zoom * (growth - growth.mean(1, keepdim=True)).exp()
-        pan = rng.wander(count, length, 2) + 0.15 * rng.normal(count, length, 2)
-        pan = pan * rng.scale(0.3, 9, count, 1, 1) * rng.uniform(0.2, 1, count, 1, 2) * roving
-        half = self.view / zoom.mean(1, keepdim=True) / 2
-        centre = centres(subject)[:, None] + half * rng.uniform(-0.7, 0.7, count, 1, 2)
-        centre = centre.maximum(half).minimum(self.stored - half)
-        return zoom, self.view / 2 - centre * zoom + pan - pan.mean(1, keepdim=True)
-
-    def _blobs(self, rng: Rng, real: Tensor, moving: Tensor) -> Cast:
-        """Generated shapes. Half of them cross the path of a real object (B, T, N, 4)."""
-        count, length = real.shape[:2]
-        textures = cut_textures(self.dataset, rng, count * SPRITES).unflatten(0, (count, SPRITES))
-        textures = torch.where(rng.flag(0.25, count, SPRITES, 1, 1, 1), textures[:, :1], textures)
-        sprites, outlines = animate(_recolour(textures.flatten(0, 1), rng), rng, length)
-        crossing, met = rng.flag(0.5, count, 1, SPRITES, 1), real[:, length // 2, None, :SPRITES]
-        stretch = rng.scale(0.5, 1.5, count, 1, SPRITES, 1)
-        side = rng.scale(28, 290, count, 1, SPRITES, 1) * torch.cat([stretch, 1 / stretch], -1)
-        alike = (sides(met) * rng.scale(1.0, 2.2, count, 1, SPRITES, 2)).clamp(20, 190)
-        side = torch.where(crossing, alike, side)
-        through = torch.where(crossing, centres(met), rng.uniform(0.1, 0.9, count, 1, SPRITES, 2) * self.view)
-        time = torch.arange(length, device=rng.device)[:, None, None]
-        path = time * rng.normal(count, 1, SPRITES, 2) + 0.6 * rng.wander(count, length, SPRITES, 2)
-        pace = rng.scale(0.015, 0.25, count, 1, SPRITES, 1) * side.amin(-1, keepdim=True).clamp(max=90)
-        path = (path - path.mean(1, keepdim=True)) * pace + 0.35 * side * rng.normal(count, 1, SPRITES, 2)
-        growth = rng.wander(count, length, SPRITES, 1) + 0.6 * rng.wander(count, length, SPRITES, 2)
-        growth = growth * rng.scale(0.002, 0.04, count, 1, SPRITES, 1)
-        return Cast(
-            sprites.to(self.dtype).unflatten(0, (count, SPRITES)),
-            outlines.unflatten(0, (count, SPRITES)).transpose(1, 2),
-            corners(through + path, side * (growth - growth.mean(1, keepdim=True)).exp()),
-            rng.flag(torch.where(moving, 0.15, 0.7)[:, None], count, SPRITES),
-        )
-
-    def _crowd(self, rng: Rng, cutouts: Cutouts, real: Tensor, moving: Tensor) -> Cast:
-        """Cut-out cutouts, the nearer the taller, whose ways cross each other's and a real object's."""
-        count, length = real.shape[:2]
-        sprites, side = cutouts.cast(rng, count * SPRITES, length)
-        sprites, side = sprites.to(self.dtype), side.unflatten(0, (count, SPRITES)).transpose(1, 2)
-        for part in sprites[:, :, :3].chunk(2, 3):  # new clothes, above and below
-            colours = _colour_matrices(rng, len(part)) * rng.scale(0.7, 1.6, len(part), 1, 1)
-            part.copy_((colours.to(self.dtype)[:, None] @ part.flatten(3)).view(part.shape).clamp_(0, 1))
-        met, among = real[:, length // 2, None, :1], moving[:, None, None, None]
-        height = torch.where(among, sides(met)[..., 1:].clamp(40, 220), rng.scale(45, 220, count, 1, 1, 1))
-        height = height * rng.scale(0.75, 1.45, count, 1, SPRITES, 1).sort(2).values
-        stretch = rng.scale(0.45, 1.35, count, 1, 1, 1)
-        unit = height * torch.cat([stretch, torch.ones_like(stretch)], -1)
-        time = torch.arange(length, device=rng.device)[:, None, None] - length / 2
-        way = time * (rng.normal(count, 1, SPRITES, 2) + 0.7 * rng.normal(count, 1, 1, 2))
-        way = (way + 0.25 * rng.wander(count, length, SPRITES, 2)) * rng.scale(0.012, 0.085, count, 1, 1, 1)
-        way = (way - way.mean(1, keepdim=True) + 0.45 * rng.normal(count, 1, SPRITES, 2)) * self.level
-        through = torch.where(among, centres(met), rng.uniform(0.2, 0.8, count, 1, 1, 2) * self.view)
-        growth = (time * rng.normal(count, 1, SPRITES, 1) * rng.scale(0.002, 0.025, count, 1, 1, 1)).exp()
-        places = corners(through + way * unit, MARGIN * side * unit * growth)
-        outlines = corners(torch.full_like(side, 0.5), torch.full_like(side, 1 / MARGIN))
-        shown = rng.flag(torch.where(moving, 0.4, 0.85)[:, None], count, SPRITES)
-        return Cast(sprites.unflatten(0, (count, SPRITES)), outlines, places, shown)
-
-    def _resample(self, pictures: Tensor, zoom: Tensor, origin: Tensor, rng: Rng) -> Tensor:
-        """pictures (B, T, C, h, w) as the view shows them, blurred along their motion; zero outside."""
-        centre = origin + 0.5 * zoom * pictures.shape[-1]
-        blur = (centre - centre.roll(1, 1)).abs()[:, 1:].mean(1, keepdim=True)
-        blur = blur * rng.uniform(-0.3, 0.4, len(zoom), 1, 1) + rng.uniform(0, 1.2, len(zoom), 1, 1)
-        reach = (blur.clamp(max=6) / zoom).clamp(min=1)
-        taps = []
-        for axis, size, source in (0, self.width, pictures.shape[-1]), (1, self.height, pictures.shape[-2]):
-            at = (torch.arange(size, device=zoom.device) + 0.5 - origin[..., axis, None]) / zoom[
-                ..., axis, None
-            ]
-            away = (at[..., None] - torch.arange(0.5, source, device=zoom.device)).to(self.dtype).abs_()
-            tent = away.neg_().add_(reach[..., axis, None, None].to(self.dtype)).clamp_(min=0)
-            taps.append(tent.div_(tent.sum(-1, keepdim=True).clamp(min=1)))
-        across = (pictures.flatten(2, 3) @ taps[0].transpose(-1, -2)).unflatten(2, pictures.shape[2:4])
-        return taps[1][:, :, None] @ across
-
-    def _cover(self, alpha: Tensor, place: Tensor, boxes: Tensor) -> Tensor:
-        """The share of each box (B, T, N, 4) under a sprite's alpha (B, T, 1, SIDE, SIDE) at `place`."""
-        points = centres(boxes)[..., None, :] + sides(boxes)[..., None, :] * self.points
-        grid = 2 * (points - centres(place)[:, :, None, None]) / sides(place)[:, :, None, None]
-        cover = functional.grid_sample(alpha.flatten(0, 1).float(), grid.flatten(0, 1), align_corners=False)
-        return cover.mean(-1).view(boxes.shape[:3])
+class Clip(NamedTuple):
+    images: NDArray[np.uint8]  # (T, H, W, 3)
+    boxes: Floats  # (T, N, 4) corners, pixels; not cut to the frame; NaN where there is no label
+    visibility: Floats  # (T, N) from 0 to 1, of what is inside the frame
+    ids: NDArray[np.int64]  # (N,) of the looks: twins share one, and rows may repeat an object
 
 
-def _colour_matrices(rng: Rng, count: int) -> Tensor:
-    """(count, 3, 3): saturation, tint and brightness, and sometimes other hues altogether."""
-    eye = torch.eye(3, device=rng.device)
-    mix = torch.where(rng.flag(0.3, count, 1, 1), eye[rng.normal(count, 3).argsort(-1)], eye)
-    mix = 1 / 3 + (mix - 1 / 3) * rng.uniform(0.5, 1.4, count, 1, 1) * rng.flag(0.93, count, 1, 1)
-    return mix * rng.scale(0.9, 1.1, count, 3, 1) * rng.scale(0.65, 1.35, count, 1, 1)
+class _Layer(NamedTuple):
+    """The generated objects of a clip, as they would be if the camera stood still."""
+
+    parts: NDArray[np.void]  # (T, P)
+    boxes: Floats  # (T, N, 4)
+    ids: NDArray[np.int64]  # (N,)
+    interest: Floats  # (N,) how much each deserves a row
 
 
-def _recolour(textures: Tensor, rng: Rng) -> Tensor:
-    return (_colour_matrices(rng, len(textures)) @ textures.flatten(2)).view_as(textures).clamp(0, 1)
+def make_clip(rng: Rng, dataset: Dataset, format: Format, length: int) -> Clip:
+    size, middle = np.array([format.width, format.height], float), length // 2
+    sequence = dataset.pick(rng)
+    frames, times = _timing(rng, sequence, length)
+    real, real_visibility = sequence.tracks(frames)
+    framing = _framing(rng, real[middle], size, format)
+    real, moving = _warp_boxes(real, framing[None]), len(sequence.images) > 1
+    if not real.shape[1]:
+        centre, half = rng.uniform(0.2, 0.8, (PATCHES, 2)) * size, rng.uniform(0.15, 0.5, (PATCHES, 2))
+        half *= log_uniform(rng, *format.sizes)
+        real = np.tile(np.hstack([centre - half, centre + half]), (length, 1, 1))
+        real_visibility = np.ones((length, PATCHES))
+
+    layer = _populate(rng, dataset, format, times, rng.integers(1, 4) if moving else format.rows)
+    motion = camera_motion(rng, times, size)
+    # The camera may keep up with the main object, and does with most that would soon be gone.
+    lead = layer.boxes[:, 0].reshape(-1, 2, 2).mean(1)
+    if not moving and rng.random() < 0.25 + 0.5 * (np.ptp(lead, axis=0) > 0.8 * size).any():
+        steady = np.polynomial.polynomial.polyfit(times, lead, 1)[1]
+        motion[:, :2, 2] -= times[:, None] * steady * rng.uniform(0.7, 1.1)
+    shutter = rng.uniform(0, 0.04) * rng.random() / np.gradient(times)  # over the time between frames
+
+    parts = layer.parts
+    for name in "centre", "along", "across":
+        parts[name] = parts[name] @ motion[:, :2, :2].transpose(0, 2, 1)
+    parts["centre"] += motion[:, None, :2, 2]
+    parts["blur"] = (np.gradient(parts["centre"], axis=0) * shutter[:, None, None]).clip(-12, 12)
+    smear = np.gradient(motion[:, :2] @ [*size / 2, 1], axis=0) * shutter[:, None]
+    real, count = _warp_boxes(real, motion), len(layer.ids)
+
+    images = np.empty((length, format.height, format.width, 3), np.uint8)
+    owners = np.full(images.shape[:3], NOBODY, np.int8)
+    visibility, outlines = np.zeros((length, count)), part_boxes(parts)
+    for t, frame in enumerate(frames):
+        images[t] = film(sequence.images[frame], motion[t] @ framing, (format.width, format.height), smear[t])
+        areas = np.zeros(count, np.int64)
+        draw(images[t], owners[t], areas, parts[t], outlines[t], dataset.textures)
+        visibility[t] = np.bincount(owners[t].ravel(), minlength=NOBODY + 1)[:count] / areas.clip(1)
+    develop(rng, images, times)
+
+    boxes = np.concatenate([_warp_boxes(layer.boxes, motion), real], 1)
+    visibility = np.concatenate([visibility, real_visibility * _uncovered(real, owners)], 1)
+    ids = np.concatenate([layer.ids, count + np.arange(real.shape[1])])
+    interest = np.concatenate([layer.interest, np.full(real.shape[1], 3 if moving else 0.15)])
+    centres = (boxes[..., :2] + boxes[..., 2:]) / 2
+    in_view = ((centres > 0) & (centres < size)).all(-1) & (visibility > 0.5)
+    rows = _choose_rows(rng, interest * in_view.mean(0) ** 0.5, format.rows)
+    return Clip(images, boxes[:, rows], visibility[:, rows], ids[rows])
 
 
-def _develop(picture: Tensor, rng: Rng) -> Tensor:
-    """A camera's colours, drifting exposure and noise; then the trunk's normalisation."""
-    count, length = picture.shape[:2]
-    exposure = (rng.wander(count, length, 1, 1) * rng.scale(0.001, 0.03, count, 1, 1, 1)).exp()
-    matrices = (_colour_matrices(rng, count)[:, None] * exposure).to(picture.dtype)
-    picture = (matrices @ picture.flatten(3)).view_as(picture)
-    noise = rng.normal(1, *picture.shape[1:]).to(picture.dtype)
-    picture = picture.addcmul_(noise, rng.scale(0.001, 0.025, count, 1, 1, 1, 1).to(picture.dtype))
-    return picture.clamp_(0, 1).sub_(MEAN).div_(STD)
+def replay(rng: Rng, clip: Clip) -> Clip:
+    """The clip in a mirror, perhaps backwards and in other colours."""
+    time = slice(None, None, rng.choice([-1, 1]))
+    images = np.stack([cv2.flip(image, 1) for image in clip.images[time]])
+    if rng.random() < 0.4:
+        images = np.stack([cv2.cvtColor(image, cv2.COLOR_RGB2BGR) for image in images])
+    boxes = clip.boxes[time][..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [images.shape[2], 0] * 2
+    return Clip(images, boxes, clip.visibility[time], clip.ids)
+
+
+def _timing(rng: Rng, sequence: Sequence, length: int) -> tuple[NDArray[np.int64], Floats]:
+    """Frames of the sequence, and their seconds from the middle one. Half the clips are at tracking steps."""
+    step = rng.uniform(0.1, 0.2) if rng.random() < 0.45 else log_uniform(rng, 0.03, 0.11)
+    steps = step * (rng.uniform(0.6, 1.4, length) if rng.random() < 0.15 else np.ones(length))
+    times, last = np.cumsum(steps) - steps[: length // 2 + 1].sum(), len(sequence.images) - 1
+    stride = max(1, min(round(step * sequence.frame_rate), last // length))
+    frames = stride * np.arange(length)
+    if len(sequence.frames):  # about a label, as they may be sparse
+        frames += np.clip(rng.choice(sequence.frames) - frames[length // 2], 0, max(0, last - frames[-1]))
+    return frames.clip(0, last)[:: -1 if rng.random() < 0.35 else 1], times
+
+
+def _framing(rng: Rng, boxes: Floats, size: Floats, format: Format) -> Floats:
+    """(3, 3): from a stored frame to the view of the middle frame, which holds one of `boxes` if any."""
+    stored, boxes = np.array([WIDTH, HEIGHT]), boxes[np.isfinite(boxes[:, 0])]
+    zoom, centre = log_uniform(rng, 0.5, 1.3) * np.exp(rng.uniform(-0.2, 0.2, 2)), rng.uniform(0, stored)
+    if len(boxes):
+        low, high = rng.choice(boxes).reshape(2, 2)
+        zoom = zoom * min(1, format.sizes[1] / (zoom * (high - low)).max(initial=1))
+        centre = (low + high) / 2 + rng.uniform(-0.25, 0.25, 2) * size / zoom
+    zoom = np.maximum(zoom, size / stored)
+    centre = centre.clip(size / zoom / 2, stored - size / zoom / 2)
+    zoom[0] *= rng.choice([-1, 1])
+    return np.vstack([np.column_stack([np.diag(zoom), size / 2 - centre * zoom]), [0, 0, 1]])
+
+
+def _populate(rng: Rng, dataset: Dataset, format: Format, times: Floats, count: int) -> _Layer:
+    size, crowd = np.array([format.width, format.height]), rng.random() < CROWD_SHARE
+    elevation = rng.uniform(0, 0.2) if rng.random() < 0.6 else rng.uniform(0.2, 0.9)
+    view = View(times, elevation, rng.normal(0, 0.2), rng.uniform(0, 0.6) * (rng.random() < 0.6))
+    # Frames of any shape are stretched to the trunk's.
+    stretch = np.array([rng.uniform(0.8, 1.15) if rng.random() < 0.8 else rng.uniform(0.42, 1.5), 1])
+    main, street = log_uniform(rng, *format.sizes) * (1.15 if crowd else 1), rng.uniform(0, 6.28)
+    focal = log_uniform(rng, 300, 1200)  # pixels
+    # A camera that travels sees near things grow and slide faster than far ones. Its speed is in their units.
+    travel = times[:, None] * rng.normal([0, 0, 0.7], [0.5, 0, 1]) * (rng.random() < 0.35)
+    horizon, shares = rng.uniform(0.3, 0.6, 2) * size, [kind.share for kind in KINDS]
+    scenery = rng.integers(4)
+    parts, boxes, ids, interest, placed = [], [], [], [], []  # type: ignore[var-annotated]
+    for index in range(count + scenery):
+        kind = PEDESTRIAN if crowd and rng.random() < 0.9 else KINDS[rng.choice(len(KINDS), p=shares)]
+        looks, identity = int(rng.integers(1 << 62)), index
+        height = main * log_uniform(rng, *((0.55, 1.3) if crowd else (0.4, 1.1))) if index else main
+        height = max(height * (0.5 if index > 4 and main > 90 else 1), 9)
+        where = size * (rng.uniform(0.05, 0.95, 2) if index else rng.uniform(0.3, 0.7, 2))
+        if index >= count:
+            kind = SCENERY
+        elif index and rng.random() < 0.1:
+            kind, looks, identity, height, _ = placed[rng.integers(index)]
+        if index and rng.random() < 0.45:  # beside another, or across its way
+            where = placed[rng.integers(index)][4] + rng.normal(0, [0.4, 0.15]) * height
+        if crowd and elevation < 0.2 and rng.random() < 0.6:  # heads are level with the horizon
+            where[1] = horizon[1] + 0.3 * height
+        heading = street + np.pi * rng.integers(2) + rng.normal(0, 0.2 if rng.random() < 0.6 else 2)
+        actor = make_actor(rng, dataset, view, kind, looks, heading)
+        placed.append((kind, looks, identity, height, where))
+
+        way = actor.way - travel
+        approach = rng.laplace(0, 0.08 if kind is PEDESTRIAN else 0.35) * times[:, None] / max(1, times[-1])
+        growth = np.exp((approach - way[:, 2:] * min(height / focal, 0.3)).clip(-0.9, 0.7))
+        scale = height * growth * stretch
+        origin = horizon + (where - horizon) * growth + way[:, :2] * scale
+        for name in "centre", "along", "across":
+            actor.parts[name] *= scale[:, None]
+        actor.parts["centre"] += origin[:, None]
+        # A texture that is finer than the pixels would shimmer.
+        density = actor.parts["texels"][0, 0, 0] / (np.hypot(*actor.parts["along"][:, 0].T).max() + 1)
+        for name in "texel", "texels":
+            actor.parts[name] /= max(1, density / 1.3)
+        nearness = np.log(height / main) * (1 if crowd else -0.3) + rng.normal(0, 0.1 if crowd else 0.4)
+        actor.parts["depth"] -= 20 * (round(nearness * 20) * 32 + index)  # objects must not interleave
+        actor.parts["owner"] = index
+        parts.append(actor.parts)
+        boxes.append(actor.boxes * np.tile(scale, 2) + np.tile(origin, 2))
+        ids.append(identity)
+        interest.append(0.1 if kind is SCENERY else (height / main) * (1 if index else 3))
+    return _Layer(np.concatenate(parts, 1), np.stack(boxes, 1), np.array(ids), np.array(interest))
+
+
+def _warp_boxes(boxes: Floats, warps: Floats) -> Floats:
+    """boxes: (T, N, 4); warps: (T, 3, 3) or (1, 3, 3), which turn too little to change a box's shape."""
+    centre, half = (boxes[..., :2] + boxes[..., 2:]) / 2, (boxes[..., 2:] - boxes[..., :2]) / 2
+    centre = centre @ warps[:, :2, :2].transpose(0, 2, 1) + warps[:, None, :2, 2]
+    half = half * np.linalg.norm(warps[:, None, :2, :2], axis=-1)
+    return np.concatenate([centre - half, centre + half], -1)
+
+
+def _uncovered(boxes: Floats, owners: NDArray[np.int8]) -> Floats:
+    """The share of each box (T, N, 4) that no generated object covers."""
+    boxes, line = np.nan_to_num(boxes)[..., None], np.linspace(0.15, 0.85, 5)
+    x, y = (
+        (boxes[:, :, axis] * (1 - line) + boxes[:, :, axis + 2] * line).clip(0, side - 1).astype(int)
+        for axis, side in enumerate(owners.shape[:0:-1])
+    )
+    frames = np.arange(len(owners))[:, None, None, None]
+    return (owners[frames, y[..., None], x[..., None, :]] == NOBODY).mean((-1, -2))
+
+
+def _choose_rows(rng: Rng, weights: Floats, count: int) -> NDArray[np.int64]:
+    """Each object may be taken twice, the second time with less weight."""
+    entries = np.concatenate([weights, 0.15 * weights]) + 1e-9
+    return np.resize(np.argsort(rng.exponential(size=len(entries)) / entries) % len(weights), count)

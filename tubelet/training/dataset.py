@@ -1,18 +1,14 @@
-"""All training frames in one tensor, with their boxes, so that a device can cut clips with no help."""
+"""The pictures that clips are made from: labelled sequences, stills, and textures cut from both."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import dataclass, field
+from functools import cached_property
 
+import cv2
 import numpy as np
-import torch
 from numpy.typing import NDArray
-from torch import Tensor
-
-from tubelet.models.boxes import area, intersection, sides
 
 HEIGHT, WIDTH = 512, 768  # every frame is stored at this size: 1.2 MB
-MOST_OBJECTS = 48  # a frame
+TEXTURES, TEXTURE_SIDE = 768, 128
 
 
 @dataclass(frozen=True)
@@ -20,58 +16,54 @@ class Sequence:
     """Consecutive frames, or one still."""
 
     images: list[NDArray[np.uint8]]  # each (HEIGHT, WIDTH, 3) RGB
-    frames: NDArray[np.int64]  # (N,) the frame of each box
-    ids: NDArray[np.int64]  # (N,)
-    boxes: NDArray[np.float32]  # (N, 4) corners, from 0 to 1
-    frame_rate: float
-    weight: float  # its share of the clips, relative to other sequences
-    detections: tuple[Path, ...] = ()  # files of a detector's boxes
-    size: tuple[int, int] = (WIDTH, HEIGHT)  # the width and height that those refer to
+    frames: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # (N,) of each box
+    ids: NDArray[np.int64] = field(default_factory=lambda: np.zeros(0, np.int64))  # (N,)
+    boxes: NDArray[np.float32] = field(default_factory=lambda: np.zeros((0, 4), np.float32))  # from 0 to 1
+    frame_rate: float = 1.0
+    weight: float = 1.0  # its share of the clips, relative to other sequences
+
+    @cached_property
+    def _rows(self) -> list[NDArray[np.int64]]:
+        order = np.argsort(self.frames, kind="stable")
+        return np.split(order, np.searchsorted(self.frames[order], np.arange(1, len(self.images))))
+
+    def tracks(self, frames: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+        """The boxes (T, N, 4) in stored pixels, NaN where there is none, and their visibility (T, N)."""
+        rows = [self._rows[frame] for frame in frames]
+        ids = np.unique(self.ids[np.concatenate(rows)])
+        boxes = np.full((len(frames), len(ids), 4), np.nan)
+        for each, chosen in zip(boxes, rows, strict=True):
+            each[np.searchsorted(ids, self.ids[chosen])] = self.boxes[chosen] * [WIDTH, HEIGHT, WIDTH, HEIGHT]
+        # What overlaps in a still moves as one picture, so nothing there is ever lost from sight.
+        return boxes, _visibility(boxes) if len(self.images) > 1 else np.ones(boxes.shape[:2])
 
 
-@dataclass(frozen=True)
+def _visibility(boxes: NDArray[np.float64]) -> NDArray[np.float64]:
+    """The share of each box (T, N, 4) that no other hides. On the ground, the lower edge is the nearer."""
+    own, other = boxes[:, :, None], boxes[:, None]
+    shared = np.minimum(own[..., 2:], other[..., 2:]) - np.maximum(own[..., :2], other[..., :2])
+    hidden = shared.clip(0).prod(-1) / (own[..., 2:] - own[..., :2]).prod(-1).clip(1)
+    return np.where(other[..., 3] > own[..., 3], 1 - hidden, 1).prod(-1)
+
+
 class Dataset:
-    images: Tensor  # (F, 3, HEIGHT, WIDTH) uint8
-    boxes: Tensor  # (F, MOST_OBJECTS, 4) corners, pixels
-    ids: Tensor  # (F, MOST_OBJECTS), -1 where there is no box
-    visibility: Tensor  # (F, MOST_OBJECTS)
-    first: Tensor  # (R,) each sequence's first frame
-    length: Tensor  # (R,)
-    frame_rate: Tensor  # (R,)
-    weight: Tensor  # (R,)
+    def __init__(self, sequences: list[Sequence], seed: int) -> None:
+        self.sequences = sequences
+        self._shares = np.cumsum([sequence.weight for sequence in sequences])
+        rng = np.random.default_rng(seed)
+        textures, colours = zip(*(self._texture(rng) for _ in range(TEXTURES)), strict=True)
+        self.textures = np.stack(textures)  # (TEXTURES, TEXTURE_SIDE, TEXTURE_SIDE, 3) int8, about zero
+        self.colours = np.stack(colours)  # (TEXTURES, 3) the mean that was taken from each
 
+    def pick(self, rng: np.random.Generator) -> Sequence:
+        return self.sequences[np.searchsorted(self._shares, rng.uniform(0, self._shares[-1]))]
 
-def load_dataset(sequences: Collection[Sequence]) -> Dataset:
-    """On the GPU, if there is one."""
-    device = torch.device("cuda" if torch.cuda.is_available() else "cpu")
-    length = torch.tensor([len(sequence.images) for sequence in sequences])
-    first, total = length.cumsum(0) - length, int(length.sum())
-    images = torch.empty(total, 3, HEIGHT, WIDTH, dtype=torch.uint8, device=device)
-    boxes = np.zeros((total, MOST_OBJECTS, 4), np.float32)
-    ids = np.full((total, MOST_OBJECTS), -1)
-    for sequence, start in zip(sequences, first.tolist(), strict=True):
-        for frame, image in enumerate(sequence.images, start):
-            images[frame] = torch.from_numpy(image).to(device).permute(2, 0, 1)
-            rows = np.flatnonzero(sequence.frames == frame - start)[:MOST_OBJECTS]
-            boxes[frame, : len(rows)] = sequence.boxes[rows] * [WIDTH, HEIGHT, WIDTH, HEIGHT]
-            ids[frame, : len(rows)] = sequence.ids[rows]
-    placed = torch.from_numpy(boxes).to(device)
-    # What overlaps in a still moves as one picture, so nothing there is ever lost from sight.
-    still = (length == 1).repeat_interleave(length).to(device)
-    return Dataset(
-        images,
-        placed,
-        torch.from_numpy(ids).to(device),
-        torch.cat([visibility(part) for part in placed.split(256)]).masked_fill(still[:, None], 1),
-        first.to(device),
-        length.to(device),
-        torch.tensor([sequence.frame_rate for sequence in sequences], device=device),
-        torch.tensor([sequence.weight for sequence in sequences], device=device),
-    )
-
-
-def visibility(boxes: Tensor) -> Tensor:
-    """The share of each box (..., M, 4) that no other hides. On the ground, the lower edge is the nearer."""
-    own, other = boxes[..., :, None, :], boxes[..., None, :, :]
-    hidden = intersection(own, other) / area(sides(own)) * (other[..., 3] > own[..., 3])
-    return (1 - hidden).prod(-1)
+    def _texture(self, rng: np.random.Generator) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
+        images, side = self.pick(rng).images, rng.integers(TEXTURE_SIDE, HEIGHT)
+        x, y = rng.integers([WIDTH - side, HEIGHT - side])
+        crop = np.rot90(images[rng.integers(len(images))][y : y + side, x : x + side], rng.integers(4))
+        texture = cv2.resize(crop, (TEXTURE_SIDE,) * 2, interpolation=cv2.INTER_AREA).astype(np.float32)
+        colour = texture.mean((0, 1))
+        texture -= colour
+        # Bare walls and skies are common, and would leave most objects with no pattern at all.
+        return (texture * (45 / (texture.std() + 8)) ** 0.6).clip(-127, 127).astype(np.int8), colour

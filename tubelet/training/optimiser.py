@@ -3,6 +3,28 @@
 import torch
 from torch import Tensor, nn
 
+MOMENTUM, WEIGHT_DECAY = 0.9, 0.05
+NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
+
+
+class _Muon(torch.optim.Optimizer):
+    """PyTorch's own works in bfloat16, which most CPUs emulate, 70 times slower than float32."""
+
+    def step(self) -> None:  # type: ignore[override]
+        (group,), (a, b, c) = self.param_groups, NEWTON_SCHULZ
+        for matrix in group["params"]:
+            if matrix.grad is None:
+                continue
+            momentum = self.state[matrix].setdefault("momentum_buffer", torch.zeros_like(matrix))
+            update = matrix.grad.lerp(momentum.lerp_(matrix.grad, 1 - MOMENTUM), MOMENTUM)
+            tall = matrix.shape[0] > matrix.shape[1]
+            update = (update.T if tall else update) / update.norm().clamp(min=1e-7)
+            for _ in range(5):
+                gram = update @ update.T
+                update = torch.addmm(update, torch.addmm(gram, gram, gram, beta=b, alpha=c), update, beta=a)
+            rate = group["lr"] * 0.2 * max(matrix.shape) ** 0.5  # steps as large as Adam's
+            matrix.mul_(1 - group["lr"] * WEIGHT_DECAY).sub_(update.T if tall else update, alpha=rate)
+
 
 class Optimiser:
     def __init__(self, model: nn.Module) -> None:
@@ -16,8 +38,7 @@ class Optimiser:
             "adam": torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0, fused=True)
         }
         if self._matrices:
-            muon = torch.optim.Muon(self._matrices, weight_decay=0.05, adjust_lr_fn="match_rms_adamw")
-            self._parts["muon"] = muon
+            self._parts["muon"] = _Muon(self._matrices, {})
 
     def step(self, rate: float) -> None:
         # One bad batch must not poison the weights, and looking for it would make the host wait.

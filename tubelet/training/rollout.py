@@ -5,19 +5,25 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from tubelet.bundles.program import run_steps
-from tubelet.models.boxes import centres, encode, iou, sides
+from tubelet.models.boxes import centres, encode, iou, move, sides
 from tubelet.models.fast.correlation_tpn import MOVEMENT_STD
 from tubelet.models.fast.follower import Follower, choose, renew
 from tubelet.models.fast.networks import FOLLOWER, Networks, advance_steps, seed_steps
+from tubelet.models.pooling import BilinearPool
 from tubelet.models.table import Options
-from tubelet.training.clips import Clips
+from tubelet.training.batches import Batch
+from tubelet.training.cpu_pooling import CpuPool
 
-KEYFRAME_PROBABILITY = 0.06
+KEYFRAME_PROBABILITY = 0.2
+LENIENCE = 1.8  # an IoU of a third scores a half
+IDENTITY_EVERY = 3  # frames
+CUT_WEIGHT, MATCHING_WEIGHT = 0.15, 0.8
 RESCUE_PROBABILITY = (
     0.3  # a follower that has lost its object teaches the TPN nothing, so it is soon put back
 )
 SMOOTH_BELOW = 0.15  # Kang et al. use 1, which leaves errors under a tenth of a box almost unpunished
-WATCHED = ("prior", "shift_logits", "found", "movements", "candidates", "logits", *FOLLOWER)
+SCORED = ("prior", "shift_logits", "found", "movements", "candidates", "logits", "boxes", "search")
+WATCHED = (*SCORED, "templates", "memory")
 
 
 def weighted_mean(values: Tensor, weights: Tensor) -> Tensor:
@@ -30,59 +36,80 @@ def weighted_cross_entropy(logits: Tensor, targets: Tensor, weights: Tensor) -> 
     )
 
 
-class Rollout(nn.Module):
-    def __init__(self, networks: Networks, height: int, width: int) -> None:
-        super().__init__()
+class Rollout:
+    """For frames of one size."""
+
+    def __init__(self, networks: Networks, height: int, width: int, device: torch.device) -> None:
         self.networks = networks
-        self.stages = nn.ModuleDict(networks.stages(height, width))
+        self.stages = {name: stage.to(device) for name, stage in networks.stages(height, width).items()}
+        for name, stage in self.stages.items():
+            if isinstance(stage, BilinearPool):
+                self.stages[name] = CpuPool(stage) if device.type == "cpu" else _FixedBoxes(stage)
 
-    def forward(self, clips: Clips) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """Returns the losses by name, and the mean IoU of the followed boxes."""
-        count, length = clips.pixels.shape[:2]
-        stages = dict(self.stages.items())
-        with torch.autocast("cuda", torch.bfloat16, enabled=clips.pixels.is_cuda, cache_enabled=False):
-            (features,) = self.networks.trunk(clips.pixels.flatten(0, 1))
-        seeded = run_steps(seed_steps(), stages, {"features": features, "boxes": clips.boxes.flatten(0, 1)})
-        seeds = [
-            Follower(*each)
-            for each in zip(
-                *(seeded[n].unflatten(0, (count, length)).unbind(1) for n in FOLLOWER), strict=True
-            )
+    def __call__(
+        self, features: Tensor, batch: Batch, lenient: bool
+    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """features: (T * B, cells, C). Returns the losses by name, and the mean IoU of the followed boxes.
+
+        lenient: score a box above its IoU, so that one which is merely loose does not count as hidden.
+        """
+        length, count = batch.pixels.shape[:2]
+        frames = features.unflatten(0, (length, count)).unbind()
+        seeded = [
+            run_steps(seed_steps(), self.stages, {"features": frame, "boxes": boxes})
+            for frame, boxes in zip(frames, batch.detections, strict=True)
         ]
-        frames = features.unflatten(0, (count, length)).unbind(1)
-        detectable = clips.present & (clips.visibility > 0.5)
-
-        follower, started = seeds[0], detectable[:, 0]
+        seeds = [Follower(*(named[name] for name in FOLLOWER)) for named in seeded]
+        detectable = batch.present & (batch.visibility > 0.5)
         options = features.new_zeros(count, len(Options._fields))
+        options[:, Options._fields.index("following")] = batch.following
+        keyframes = KEYFRAME_PROBABILITY * ~batch.following[:, None]
+
+        def advance(follower: Follower, frame: Tensor) -> dict[str, Tensor]:
+            given = {"features": frame, "options": options, **follower._asdict()}
+            return run_steps(advance_steps(), self.stages, given)
+
+        follower, started = seeds[0], detectable[0]
+        anchor_error = encode(batch.boxes[0], follower.boxes)
         seen: list[dict[str, Tensor]] = []
         for t in range(1, length):
-            given = {"features": frames[t], "options": options, **follower._asdict()}
-            named = run_steps(advance_steps(), stages, given)
-            seen.append({"started": started, **{name: named[name] for name in WATCHED}})
+            # A box that is now and then of the wrong size teaches the TPN to measure sizes.
+            named = advance(follower._replace(boxes=move(follower.boxes, batch.resizes[t])), frames[t])
+            anchor = {"anchor": follower.templates[:, :, 1], "anchor_error": anchor_error}
+            seen.append({"started": started, **anchor, **{name: named[name] for name in WATCHED}})
             follower = Follower(*(named[name] for name in FOLLOWER))
-            astray = iou(follower.boxes, clips.boxes[:, t]) < 0.25
-            lucky = clips.luck[:, t] < torch.where(astray, RESCUE_PROBABILITY, KEYFRAME_PROBABILITY)
-            follower = renew(follower, seeds[t], detectable[:, t] & lucky)
-            follower = Follower(
-                *(choose(started, old, new) for old, new in zip(follower, seeds[t], strict=True))
+            astray = iou(follower.boxes, batch.boxes[t]) < 0.25
+            detected = detectable[t] & (batch.draws[t] < torch.where(astray, RESCUE_PROBABILITY, keyframes))
+            if t == length // 2:
+                before_cut = follower, started & detectable[t]
+            follower = renew(follower, seeds[t], detected | ~started)._replace(
+                history=follower.history * started[..., None, None],
+                memory=choose(started, follower.memory, seeds[t].memory),
             )
-            started = started | detectable[:, t]
+            anchored = follower.status[..., 1] == 0
+            anchor_error = choose(anchored, encode(batch.boxes[t], follower.boxes), anchor_error)
+            started = started | detectable[t]
 
-        run = {name: torch.stack([step[name] for step in seen], 1) for name in seen[0]}
-        truth, live = clips.boxes[:, 1:], run["started"] & clips.present[:, 1:]
-        visible = ((clips.visibility[:, 1:] - 0.15) / 0.45).clamp(0, 1)
+        run = {name: torch.stack([step[name] for step in seen]) for name in ("started", *anchor, *SCORED)}
+        truth, live = batch.boxes[1:], run["started"] & batch.present[1:]
         overlaps = iou(run["candidates"].detach(), truth[..., None, :])
+        overlaps = 1 - (1 - overlaps).clamp(min=0) ** LENIENCE if lenient else overlaps
+        visible = ((batch.visibility[1:] - 0.15) / 0.45).clamp(0, 1)
         both = torch.ones_like(overlaps)
+        patches = [named["patches"][:, :, 0] for named in seeded]
         losses = {
-            **self._motion_losses(run, truth, live * (0.6 + 0.4 * visible)),
-            "overlap": 2 * weighted_cross_entropy(run["logits"][..., 0], overlaps, live[..., None] * both),
+            **self._motion_losses(run, truth, live * (0.4 + 0.6 * visible)),
+            "matching": MATCHING_WEIGHT * self._matching_loss(run, truth, live * visible),
+            "overlap": 3 * weighted_cross_entropy(run["logits"][..., 0], overlaps, live[..., None] * both),
             "visibility": weighted_cross_entropy(
                 run["logits"][..., 1], visible[..., None] * both, run["started"][..., None] * both
             ),
-            "identity": self._identity_loss(
-                run, seeded["patches"].unflatten(0, (count, length)), clips, detectable
-            ),
+            "identity": self._identity_loss(seen, patches, batch.ids, detectable),
         }
+        # A scene cut: each follower is shown another clip, in which its object is nowhere.
+        logits = advance(before_cut[0], frames[0].roll(1, 0))["logits"]
+        weights = before_cut[1][..., None, None].expand_as(logits) * (count > 1)
+        losses["cut"] = CUT_WEIGHT * weighted_cross_entropy(logits, torch.zeros_like(logits), weights)
         return losses, {"iou": weighted_mean(iou(run["boxes"], truth), live)}
 
     def _motion_losses(self, run: dict[str, Tensor], truth: Tensor, weights: Tensor) -> dict[str, Tensor]:
@@ -102,18 +129,47 @@ class Rollout(nn.Module):
             "close": weighted_mean(errors.sum(-1), weights * within_reach),
         }
 
+    def _matching_loss(self, run: dict[str, Tensor], truth: Tensor, weights: Tensor) -> Tensor:
+        """Each cell of the anchor should match the place to which the object's motion has taken it.
+
+        This is 36 lessons for the trunk where the box alone is one.
+        """
+        close, settings = self.networks.close, self.networks.settings
+        count, grid = settings.cells**2, settings.close_grid
+        points = close.points[:count]
+        logits = close.query(run["anchor"]) @ run["search"][..., 0, :, :].transpose(-1, -2)
+        likelihoods = (logits + close.nearness[count:]).log_softmax(-1).unflatten(-1, (grid, grid))
+        shift, growth = encode(run["found"], move(truth, run["anchor_error"]))[..., None, :].split(2, -1)
+        cells = (shift + points * growth.exp()) * settings.cells + (grid - 1) / 2
+        across, down = (1 - (cells[..., None] - torch.arange(grid).to(cells)).abs()).clamp(min=0).unbind(-2)
+        errors = -((likelihoods * across[..., None, :]).sum(-1) * down).sum(-1)
+        # A box's corners are mostly background, as is all of an anchor that had slipped off.
+        weights = (weights * (run["anchor_error"].abs().amax(-1) < 0.35))[..., None]
+        return weighted_mean(errors, weights * (-6 * points.square().sum(-1)).exp())
+
     def _identity_loss(
-        self, run: dict[str, Tensor], patches: Tensor, clips: Clips, detectable: Tensor
+        self, seen: list[dict[str, Tensor]], patches: list[Tensor], ids: Tensor, detectable: Tensor
     ) -> Tensor:
-        """Each follower meets its own object and three others, as they look half a clip away in time."""
-        length = clips.pixels.shape[1]
+        """Now and then, each follower meets its own object and three others, half a clip away in time."""
 
         def met(values: Tensor) -> Tensor:
-            shifted = values.roll(length // 2, 1)[:, 1:]
-            return torch.stack([shifted.roll(rows, 2) for rows in (0, 1, 3, -2)], 3)
+            return torch.stack([values.roll(rows, 1) for rows in (0, 1, 3, -2)], 2)
 
-        arguments = (met(patches[:, :, :, 0]), run["templates"], run["memory"])
-        (logits,) = self.stages["recognise"](*(each.flatten(0, 1) for each in arguments))
-        same = met(clips.ids[:, None].expand(-1, length, -1)) == clips.ids[:, None, :, None]
-        weights = met(detectable) * run["started"][..., None] * torch.where(same, 0.5, 1.0)
-        return weighted_cross_entropy(logits.view_as(same), same.float(), weights)
+        same, logits, weights = met(ids) == ids[..., None], [], []
+        for t in range(len(seen), 0, -IDENTITY_EVERY):
+            state, other = seen[t - 1], (t + len(patches) // 2) % len(patches)
+            logits += self.stages["recognise"](met(patches[other]), state["templates"], state["memory"])
+            weights.append(met(detectable[other]) * state["started"][..., None])
+        targets = same.float().expand(len(logits), -1, -1, -1)
+        return weighted_cross_entropy(torch.stack(logits), targets, torch.stack(weights))
+
+
+class _FixedBoxes(nn.Module):
+    """A pool that gives its boxes no gradient, as `CpuPool` gives none."""
+
+    def __init__(self, pool: BilinearPool) -> None:
+        super().__init__()
+        self.pool = pool
+
+    def forward(self, features: Tensor, boxes: Tensor, level: Tensor) -> tuple[Tensor]:
+        return self.pool(features, boxes.detach(), level)

@@ -12,18 +12,19 @@ from numpy.typing import NDArray
 from tubelet.errors import TubeletError
 from tubelet.media.mot import read_sequence
 from tubelet.media.text import numbered_lines
+from tubelet.training.backdrops import backdrop
 from tubelet.training.dataset import HEIGHT, WIDTH, Sequence
 
 IMAGES = {".jpg", ".jpeg", ".png", ".bmp", ".webp"}
 VIDEOS = {".mp4", ".mov", ".mkv", ".avi", ".webm"}
 # The shares of clips that start from each kind of material, where all are present.
-SEQUENCE_SHARE, STILL_SHARE, GENERATED_SHARE = 0.52, 0.42, 0.06
-GENERATED = 96
+SEQUENCE_SHARE, STILL_SHARE, GENERATED_SHARE = 0.45, 0.35, 0.2
+GENERATED = 160
 STILLS_A_VIDEO = 24
 
 
 def gather(folders: Collection[Path], seed: int) -> list[Sequence]:
-    """Everything below `folders`, and generated textures."""
+    """Everything below `folders`, and generated backdrops."""
     sequences: list[Path] = []
     files: list[Path] = []
     for folder in folders:
@@ -40,9 +41,11 @@ def gather(folders: Collection[Path], seed: int) -> list[Sequence]:
 
 
 def mix(moving: list[Sequence], stills: list[Sequence], seed: int) -> list[Sequence]:
-    """Adds generated textures, and gives each kind its share of the clips."""
+    """Adds generated backdrops, and gives each kind its share of the clips."""
     with ThreadPoolExecutor() as pool:
-        generated = list(pool.map(_dead_leaves, np.random.default_rng(seed).spawn(GENERATED)))
+        generated = [
+            still(image) for image in pool.map(backdrop, np.random.default_rng(seed).spawn(GENERATED))
+        ]
     return [
         *_share(moving, SEQUENCE_SHARE),
         *_share(stills, STILL_SHARE),
@@ -57,32 +60,28 @@ def _share(sequences: list[Sequence], share: float) -> list[Sequence]:
 
 def _sequence(folder: Path) -> Sequence:
     sequence = read_sequence(folder)
-    images = list(_images(sequence.source))
+    images = list(read_images(sequence.source))
     truth = sequence.truth
     if not len(truth) or truth.frames.max() >= len(images):
         raise TubeletError(f"{folder}: gt.txt is empty or labels more than the {len(images)} frames found")
     size = sequence.width, sequence.height
     boxes = (truth.boxes / (size * 2)).astype(np.float32)
-    detections = tuple(sorted(path for path in folder.glob("det/*") if path.suffix in (".txt", ".jsonl")))
-    return Sequence(
-        images, truth.frames, truth.ids, boxes, sequence.frame_rate, len(truth) ** 0.5, detections, size
-    )
+    return Sequence(images, truth.frames, truth.ids, boxes, sequence.frame_rate, len(truth) ** 0.5)
 
 
 def _stills(path: Path) -> list[Sequence]:
     if path.suffix.lower() in VIDEOS:
         count = cv2.VideoCapture(str(path)).get(cv2.CAP_PROP_FRAME_COUNT)
-        return [still(image) for image in _images(path, max(1, int(count) // STILLS_A_VIDEO))]
-    return [still(next(_images(path)), _yolo_boxes(path.parent.parent / "labels" / f"{path.stem}.txt"))]
+        return [still(image) for image in read_images(path, max(1, int(count) // STILLS_A_VIDEO))]
+    return [still(next(read_images(path)), _yolo_boxes(path.parent.parent / "labels" / f"{path.stem}.txt"))]
 
 
 def still(image: NDArray[np.uint8], boxes: NDArray[np.float32] | None = None) -> Sequence:
-    if boxes is None or not len(boxes):
-        # Any part of a still is an object that moves with the camera.
-        random = np.random.default_rng(int(image.sum()))
-        centre, half = random.uniform(0.2, 0.8, (8, 2)), random.uniform(0.03, 0.2, (8, 2))
-        boxes = np.hstack([centre - half, centre + half]).astype(np.float32)
-    return Sequence([image], np.zeros(len(boxes), np.int64), np.arange(len(boxes)), boxes, 1.0, 1.0)
+    # A cluttered picture teaches more than a bare wall does.
+    weight = 1 + min(float(np.abs(np.diff(image[::4, ::4, 1].astype(int))).mean()), 12)
+    if boxes is None:
+        return Sequence([image], weight=weight)
+    return Sequence([image], np.zeros(len(boxes), np.int64), np.arange(len(boxes)), boxes, weight=weight)
 
 
 def _yolo_boxes(path: Path) -> NDArray[np.float32] | None:
@@ -99,9 +98,9 @@ def _yolo_boxes(path: Path) -> NDArray[np.float32] | None:
     return np.array(boxes, np.float32).reshape(-1, 4)
 
 
-def _images(source: Path, step: int = 1) -> Iterator[NDArray[np.uint8]]:
+def read_images(source: Path, step: int = 1) -> Iterator[NDArray[np.uint8]]:
     # OpenCV, not the engine's reader: training machines often have no PyAV, and times do not matter here.
-    if source.suffix.lower() in VIDEOS:
+    if not source.is_dir() and source.suffix.lower() not in IMAGES:
         video, count = cv2.VideoCapture(str(source)), 0
         while video.grab():
             if count % step == 0:
@@ -125,17 +124,3 @@ def stored(image: cv2.typing.MatLike) -> NDArray[np.uint8]:
     """At the dataset's size."""
     method = cv2.INTER_AREA if image.shape[1] > WIDTH else cv2.INTER_CUBIC
     return np.asarray(cv2.resize(image, (WIDTH, HEIGHT), interpolation=method), np.uint8)
-
-
-def _dead_leaves(random: np.random.Generator) -> Sequence:
-    """Shapes of power-law sizes dropped on each other, which have the edge statistics of photographs."""
-    image = np.full((HEIGHT, WIDTH, 3), 128, np.uint8)
-    palette = random.uniform(10, 245, (10, 1)) + random.normal(0, random.uniform(5, 50), (10, 3))
-    for radius in np.sort(4 * random.uniform(1e-4, 1, int(random.uniform(400, 5000))) ** -0.6)[::-1]:
-        outline = random.uniform(0, [WIDTH, HEIGHT]) + random.normal(0, radius, (8, 2)) * random.uniform(
-            0.2, 1, 2
-        )
-        colour = palette[random.integers(len(palette))] + random.normal(0, 12)
-        cv2.fillConvexPoly(image, cv2.convexHull(outline.astype(np.int32)), colour.tolist(), cv2.LINE_AA)
-    shade = sum(cv2.resize(random.normal(0, 7, (n, n)), (WIDTH, HEIGHT)) for n in (6, 24, 96, 256))
-    return still((image + np.asarray(shade)[..., None]).clip(0, 255).astype(np.uint8))

@@ -13,12 +13,19 @@ find_package(nlohmann_json 3.10 REQUIRED)
 find_package(OpenSSL REQUIRED COMPONENTS Crypto)
 find_package(Threads REQUIRED)
 
+# Both hosts read a format 1 bundle through the same changes, which are data.
+set(format1 ${PROJECT_SOURCE_DIR}/../tubelet/bundles/format1.json)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${format1})
+file(READ ${format1} format1_text)
+file(CONFIGURE OUTPUT generated/format1.inc CONTENT "R\"json(@format1_text@)json\"\n" @ONLY)
+
 add_library(tubelet SHARED
-    src/api.cpp src/bundle.cpp src/engine.cpp src/image.cpp src/inputs.cpp src/manifest.cpp src/modes.cpp
-    src/providers.cpp src/stream.cpp src/tensor.cpp)
+    src/api.cpp src/bundle.cpp src/clip.cpp src/detection_source.cpp src/engine.cpp src/image.cpp src/inputs.cpp
+    src/live.cpp src/manifest.cpp src/migration.cpp src/options.cpp src/providers.cpp src/stream.cpp src/tensor.cpp)
 add_library(Tubelet::tubelet ALIAS tubelet)
 target_include_directories(tubelet PUBLIC
     $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_include_directories(tubelet PRIVATE ${PROJECT_BINARY_DIR}/generated)
 target_compile_definitions(tubelet PRIVATE TUBELET_VERSION="${PROJECT_VERSION}")
 target_compile_options(tubelet PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wconversion -fno-semantic-interposition)
 target_link_libraries(tubelet PRIVATE OnnxRuntime nlohmann_json::nlohmann_json OpenSSL::Crypto Threads::Threads)

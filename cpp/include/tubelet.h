@@ -11,16 +11,18 @@
  *
  * Threads.  Any number of threads may share an engine. A stream belongs to one thread at a time.
  *
- * Ownership.  What you pass in is read during the call and never after it. A frame from tubelet_stream_read
- * belongs to its stream, arrays included, until the next tubelet_stream_read or tubelet_stream_free on that
- * stream. Labels belong to the engine. Streams keep the weights alive, so free the handles in any order.
+ * Ownership.  What you pass in is read during the call and never after it, unless you mark an image as
+ * `lasting`. A frame from tubelet_stream_read belongs to its stream, arrays included, until the next
+ * tubelet_stream_read or tubelet_stream_free on that stream. Labels belong to the engine. Streams keep the
+ * weights alive, so free the handles in any order.
  *
  * Errors.  A negative status is an error, and tubelet_last_error describes it. No exception leaves the
  * library. After TUBELET_ERROR_ARGUMENT or TUBELET_ERROR_ORDER the stream is as it was. After any other
  * error, reset it.
  *
  * Structs.  Start each from its _INIT macro, which sets `size` and the defaults. Later versions add fields at
- * the end only. Strings and paths are UTF-8. Boxes are corners (x0, y0, x1, y1) in pixels.
+ * the end only, and give a program built with an earlier header the defaults for them. Strings and paths are
+ * UTF-8. Boxes are corners (x0, y0, x1, y1) in pixels of the whole frame.
  */
 #ifndef TUBELET_H
 #define TUBELET_H
@@ -56,8 +58,9 @@ enum tubelet_mode { TUBELET_LIVE, TUBELET_CLIP };
 /* Eight bits a sample. NV12 is BT.601 with limited range, and its sides are even. */
 enum tubelet_format { TUBELET_RGB, TUBELET_BGR, TUBELET_GREY, TUBELET_NV12 };
 
-#define TUBELET_NO_TIME (-DBL_MAX)    /* a thirtieth of a second after the last frame */
-#define TUBELET_DEFAULT_SCORE (-1.0f) /* the detector's own, from the bundle */
+#define TUBELET_NO_TIME (-DBL_MAX) /* a thirtieth of a second after the last frame */
+#define TUBELET_DEFAULT (-1.0f)    /* an option's value is the bundle's */
+#define TUBELET_DEFAULT_SCORE TUBELET_DEFAULT
 
 typedef struct tubelet_engine_options {
     size_t size;
@@ -70,18 +73,32 @@ typedef struct tubelet_engine_options {
 #define TUBELET_ENGINE_OPTIONS_INIT \
     { sizeof(tubelet_engine_options), TUBELET_CPU, TUBELET_AUTO_PRECISION, 0, 0, NULL }
 
+typedef struct tubelet_polygon {
+    const float* points; /* (count, 2): x and y in pixels */
+    size_t count;        /* from 3 to 64 */
+} tubelet_polygon;
+
 typedef struct tubelet_stream_options {
     size_t size;
-    int32_t mode;               /* a tubelet_mode */
-    int32_t every;              /* frames 0, N, 2N... are keyframes, N up to 100; 0 decides as it goes */
-    float budget;               /* the share of frames that `every` 0 may make keyframes, from 0.02 to 1 */
-    float min_score;            /* needed to start a track; weaker detections still continue one */
-    const char* const* classes; /* the labels to report */
-    size_t class_count;         /* 0 reports all */
-    int32_t detector;           /* 0 if you give all the detections, so that none is loaded */
+    int32_t mode;    /* a tubelet_mode */
+    int32_t every;   /* frames 0, N, 2N... are keyframes, N up to 100; 0 decides as it goes */
+    float budget;    /* the largest share of keyframes under `every` 0, from 0.02 to 1; 0 sets no cap */
+    float min_score; /* needed to start a track; weaker detections still continue one */
+    const char* const* classes;    /* the labels to report */
+    size_t class_count;            /* 0 reports all */
+    int32_t detector;              /* 0 if you give all the detections, so that none is loaded */
+    const tubelet_polygon* ignore; /* detections whose centres lie in one of these are dropped */
+    size_t ignore_count;           /* up to 32 */
+    int32_t roi[4];   /* corners of the part of each frame to look at; zeros take the whole frame */
+    float effort;     /* scales the rates of keyframes and steps, from 0.25 to 4; more is more accurate */
+    float max_age;    /* seconds for which a lost object can be found again under its id */
+    float min_length; /* seconds for which an object must have been detected before it gets an id */
 } tubelet_stream_options;
-#define TUBELET_STREAM_OPTIONS_INIT \
-    { sizeof(tubelet_stream_options), TUBELET_LIVE, 0, 0.125f, TUBELET_DEFAULT_SCORE, NULL, 0, 1 }
+#define TUBELET_STREAM_OPTIONS_INIT                                                                 \
+    {                                                                                               \
+        sizeof(tubelet_stream_options), TUBELET_LIVE, 0, 0, TUBELET_DEFAULT, NULL, 0, 1, NULL, 0,   \
+            {0, 0, 0, 0}, TUBELET_DEFAULT, TUBELET_DEFAULT, TUBELET_DEFAULT                         \
+    }
 
 typedef struct tubelet_image {
     size_t size;
@@ -91,9 +108,13 @@ typedef struct tubelet_image {
     size_t strides[2];        /* bytes from one row to the next */
     double time;              /* seconds from any start, no earlier than the last frame's */
     uint64_t tag;             /* yours: it comes back with the finished frame */
+    /* A flush or an interrupt in clip mode reads the frame pushed last, so clip mode copies most frames. Set
+     * this to 1 to spare that copy, if the pixels will still be there should your next call be one of those
+     * two. You may overwrite or free them at any time before pushing another frame instead. */
+    int32_t lasting;
 } tubelet_image;
 #define TUBELET_IMAGE_INIT \
-    { sizeof(tubelet_image), TUBELET_RGB, 0, 0, {NULL, NULL}, {0, 0}, TUBELET_NO_TIME, 0 }
+    { sizeof(tubelet_image), TUBELET_RGB, 0, 0, {NULL, NULL}, {0, 0}, TUBELET_NO_TIME, 0, 0 }
 
 typedef struct tubelet_detections {
     size_t size;
@@ -120,6 +141,9 @@ typedef struct tubelet_frame {
     const float* scores;
     size_t ended_count;
     const int64_t* ended_ids; /* tracks that no later frame will show */
+    const uint8_t* detected;  /* (count): 1 if the detector found it on this frame, 0 if it was propagated */
+    /* (count): where `detected`, its place among the detections that you gave for this frame; else -1 */
+    const int64_t* detection_indices;
 } tubelet_frame;
 
 const char* tubelet_version(void);
@@ -150,9 +174,12 @@ tubelet_status tubelet_stream_push(tubelet_stream* stream, const tubelet_image* 
                                    const tubelet_detections* detections);
 
 /* In a stream with no detector, a push without detections stops at a keyframe and returns
- * TUBELET_NEEDS_DETECTIONS. So may a flush in clip mode, which makes the last frame a keyframe. Run your
- * detector on the frame pushed last, and give its detections to finish that call. Until then, push and flush
- * are refused. */
+ * TUBELET_NEEDS_DETECTIONS. So may a flush or an interrupt in clip mode, which makes the last frame a
+ * keyframe. Run your detector on the frame pushed last, and give its detections to finish that call. Until
+ * then, push, flush and interrupt are refused.
+ *
+ * NULL finishes the call with no keyframe, and the next push asks again. After 100 frames of that, the stream
+ * takes it that nothing was found. */
 tubelet_status tubelet_stream_give(tubelet_stream* stream, const tubelet_detections* detections);
 
 /* 1 while the stream waits for tubelet_stream_give, and otherwise 0. */
@@ -163,6 +190,10 @@ tubelet_status tubelet_stream_read(tubelet_stream* stream, const tubelet_frame**
 
 /* End the video: finish the frames still held. Ids and frame numbers start again at the next push. */
 tubelet_status tubelet_stream_flush(tubelet_stream* stream);
+
+/* After a long gap: finish the frames still held and end every track. Ids and frame numbers go on. It does
+ * nothing to a stream from tubelet_stream_follow, whose tracks could not start again. */
+tubelet_status tubelet_stream_interrupt(tubelet_stream* stream);
 
 /* Forget everything, frames not yet read too. Ids and frame numbers start again. */
 tubelet_status tubelet_stream_reset(tubelet_stream* stream);

@@ -45,6 +45,8 @@ struct Object {
     Box box;
     float score;
     int64_t class_id;
+    bool detected = false;
+    int64_t detection_index = -1;
 };
 
 struct Frame {
@@ -96,7 +98,7 @@ public:
         detail::check(tubelet_stream_push(get(), &image, &view));
     }
 
-    // With no detector, ask after each push and after the flush.
+    // With no detector, ask after each push, flush and interrupt.
     bool needs_detections() const { return tubelet_stream_needs_detections(get()) != 0; }
 
     void give(const std::vector<Detection>& detections) {
@@ -105,6 +107,9 @@ public:
         detail::check(tubelet_stream_give(get(), &view));
     }
 
+    // In place of give: this frame is no keyframe, and the next push asks again.
+    void postpone() { detail::check(tubelet_stream_give(get(), nullptr)); }
+
     std::optional<Frame> read() {
         const tubelet_frame* next = nullptr;
         detail::check(tubelet_stream_read(get(), &next));
@@ -112,14 +117,15 @@ public:
         Frame frame{next->index, next->time, next->tag, next->keyframe != 0, next->crowded != 0, {}, {}};
         for (size_t i = 0; i < next->count; ++i) {
             const float* box = next->boxes + 4 * i;
-            frame.objects.push_back(
-                {next->ids[i], {box[0], box[1], box[2], box[3]}, next->scores[i], next->class_ids[i]});
+            frame.objects.push_back({next->ids[i], Box{box[0], box[1], box[2], box[3]}, next->scores[i],
+                                     next->class_ids[i], next->detected[i] != 0, next->detection_indices[i]});
         }
         frame.ended_ids.assign(next->ended_ids, next->ended_ids + next->ended_count);
         return frame;
     }
 
     void flush() { detail::check(tubelet_stream_flush(get())); }
+    void interrupt() { detail::check(tubelet_stream_interrupt(get())); }
     void reset() { detail::check(tubelet_stream_reset(get())); }
     double graph_seconds() const { return tubelet_stream_graph_seconds(get()); }
     tubelet_stream* get() const { return handle_.get(); }

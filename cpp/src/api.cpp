@@ -1,7 +1,7 @@
 // The C boundary: handles, and exceptions turned into statuses.
 #include <cstdio>
 
-#include "modes.hpp"
+#include "stream.hpp"
 
 using namespace tubelet::host;
 
@@ -19,8 +19,8 @@ namespace {
 
 thread_local char last_error[4096];  // fixed, so that it can report a lack of memory
 
-tubelet_status report(tubelet_status status, const char* message) noexcept {
-    std::snprintf(last_error, sizeof last_error, "%s", message);
+tubelet_status report(tubelet_status status, const char* text) noexcept {
+    std::snprintf(last_error, sizeof last_error, "%s", text);
     return status;
 }
 
@@ -51,16 +51,27 @@ tubelet_status create(const tubelet_engine* engine, tubelet_stream** stream, Opt
     return guarded([&] {
         required(stream, "stream") = nullptr;
         const std::shared_ptr<Engine>& shared = required(engine, "engine").shared;
-        *stream = new tubelet_stream{make_stream(shared, options(shared->manifest())), {}, {}};
+        const StreamOptions chosen = options(shared->manifest());
+        *stream = new tubelet_stream{(chosen.clip ? clip_stream : live_stream)(shared, chosen), {}, {}};
     });
 }
 
 tubelet_frame view(const Finished& frame) {
-    const Pushed& pushed = frame.pushed;
-    return {sizeof(tubelet_frame), pushed.index,           pushed.time,         pushed.tag,
-            pushed.keyframe,       frame.crowded,          frame.ids.size(),    frame.boxes.data(),
-            frame.ids.data(),      frame.class_ids.data(), frame.scores.data(), frame.ended_ids.size(),
-            frame.ended_ids.data()};
+    return {sizeof(tubelet_frame),
+            frame.index,
+            frame.time,
+            frame.tag,
+            frame.keyframe,
+            frame.crowded,
+            frame.ids.size(),
+            frame.boxes.data(),
+            frame.ids.data(),
+            frame.class_ids.data(),
+            frame.scores.data(),
+            frame.ended_ids.size(),
+            frame.ended_ids.data(),
+            frame.detected.data(),
+            frame.detection_indices.data()};
 }
 
 }  // namespace
@@ -74,9 +85,7 @@ tubelet_status tubelet_engine_create(const char* bundle, const tubelet_engine_op
     return guarded([&] {
         required(engine, "engine") = nullptr;
         required(bundle, "bundle");
-        const tubelet_engine_options defaults = TUBELET_ENGINE_OPTIONS_INIT;
-        *engine = new tubelet_engine{
-            std::make_shared<Engine>(bundle, options ? sized(options, "options") : defaults)};
+        *engine = new tubelet_engine{std::make_shared<Engine>(bundle, complete(options))};
     });
 }
 
@@ -91,10 +100,8 @@ const char* tubelet_engine_label(const tubelet_engine* engine, int64_t class_id)
 
 tubelet_status tubelet_stream_create(const tubelet_engine* engine, const tubelet_stream_options* options,
                                      tubelet_stream** stream) {
-    return create(engine, stream, [&](const Manifest& manifest) {
-        const tubelet_stream_options defaults = TUBELET_STREAM_OPTIONS_INIT;
-        return stream_options(manifest, options ? sized(options, "options") : defaults);
-    });
+    return create(engine, stream,
+                  [&](const Manifest& manifest) { return stream_options(manifest, complete(options)); });
 }
 
 tubelet_status tubelet_stream_follow(const tubelet_engine* engine, const float* boxes, size_t count,
@@ -130,6 +137,10 @@ tubelet_status tubelet_stream_read(tubelet_stream* stream, const tubelet_frame**
 
 tubelet_status tubelet_stream_flush(tubelet_stream* stream) {
     return advance(stream, [](Stream& loop) { loop.flush(); });
+}
+
+tubelet_status tubelet_stream_interrupt(tubelet_stream* stream) {
+    return advance(stream, [](Stream& loop) { loop.interrupt(); });
 }
 
 tubelet_status tubelet_stream_reset(tubelet_stream* stream) {

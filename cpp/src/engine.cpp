@@ -34,15 +34,17 @@ Engine::Engine(const char* bundle, const tubelet_engine_options& options)
 }
 
 void Engine::load(const std::string& program) {
-    for (const Step& step : named(manifest().programs, program, "program").steps) open(step.stage);
+    for (const Step& step : manifest().program(program).steps) open(step.stage);
 }
 
-void Engine::run(const std::string& program, Tensors& tensors, Duration& spent) {
-    const Program& wiring = named(manifest().programs, program, "program");
-    Tensors scope;
+Tensors Engine::run(const std::string& program, const Tensors& tensors, Duration& spent) {
+    const Program& wiring = manifest().program(program);
+    Tensors scope, answer;
     for (const std::string& name : wiring.inputs) scope[name] = named(tensors, name, "tensor");
     for (const Step& step : wiring.steps) call(step, scope, spent);
-    for (const std::string& name : wiring.outputs) tensors[name] = scope.at(name);
+    for (const std::string& name : wiring.outputs) answer[name] = scope.at(name);
+    for (const std::string& name : wiring.results) answer[name] = scope.at(name);
+    return answer;
 }
 
 Engine::Stage& Engine::open(const std::string& name) {

@@ -19,9 +19,8 @@ public:
     // Open a program's stages now, which would otherwise happen on its first run.
     void load(const std::string& program);
 
-    // Read the program's inputs from `tensors`, and write its outputs there. Adds the graphs' time to
-    // `spent`.
-    void run(const std::string& program, Tensors& tensors, Duration& spent);
+    // The program's outputs and results, from its inputs in `tensors`. Adds the graphs' time to `spent`.
+    Tensors run(const std::string& program, const Tensors& tensors, Duration& spent);
 
 private:
     struct Stage {

@@ -11,16 +11,21 @@ namespace tubelet::host {
 inline constexpr char MEND[] = "copy the bundle again, or write a new one with `tubelet export`";
 
 struct Error : std::runtime_error {
-    Error(tubelet_status code, const std::string& message) : std::runtime_error(message), status(code) {}
+    Error(tubelet_status code, const std::string& text) : std::runtime_error(text), status(code) {}
     tubelet_status status;
 };
 
 template <class... Parts>
+std::string message(Parts... parts) {
+    std::ostringstream text;
+    text.imbue(std::locale::classic());
+    (text << ... << parts);
+    return text.str();
+}
+
+template <class... Parts>
 [[noreturn]] void fail(tubelet_status status, Parts... parts) {
-    std::ostringstream message;
-    message.imbue(std::locale::classic());
-    (message << ... << parts);
-    throw Error(status, message.str());
+    throw Error(status, message(parts...));
 }
 
 template <class... Parts>

@@ -1,20 +1,20 @@
 #include "image.hpp"
 
 #include <algorithm>
-
-#include "inputs.hpp"
+#include <utility>
 
 namespace tubelet::host {
 namespace {
 
 constexpr const char* FORMATS[] = {"rgb", "bgr", "grey", "nv12"};
-constexpr int32_t LARGEST_SIDE = 8192;
+constexpr int32_t LARGEST_SIDE = 8192, SMALLEST_REGION = 16;
 constexpr size_t LARGEST_STRIDE = 1 << 20;
 
 bool in_colour(const tubelet_image& image) {
     return image.format == TUBELET_RGB || image.format == TUBELET_BGR;
 }
-size_t row_bytes(const tubelet_image& image) { return size_t(image.width) * (in_colour(image) ? 3 : 1); }
+size_t pixel_bytes(const tubelet_image& image) { return in_colour(image) ? 3 : 1; }
+size_t row_bytes(const tubelet_image& image) { return size_t(image.width) * pixel_bytes(image); }
 
 // In each plane.
 std::array<size_t, 2> row_counts(const tubelet_image& image) {
@@ -23,8 +23,8 @@ std::array<size_t, 2> row_counts(const tubelet_image& image) {
 
 }  // namespace
 
-const tubelet_image& check_image(const tubelet_image* given) {
-    const tubelet_image& image = sized(given, "image");
+tubelet_image check_image(const tubelet_image* given) {
+    const tubelet_image image = complete(given);
     if (image.format < TUBELET_RGB || image.format > TUBELET_NV12) {
         refuse("format ", image.format,
                ": unknown; choose TUBELET_RGB, TUBELET_BGR, TUBELET_GREY or TUBELET_NV12");
@@ -46,25 +46,54 @@ const tubelet_image& check_image(const tubelet_image* given) {
     return image;
 }
 
-const char* format_name(const tubelet_image& image) { return FORMATS[image.format]; }
-
-Tensor image_tensor(const tubelet_image& image, bool outlives_call, std::vector<uint8_t>& buffer) {
-    const size_t row = row_bytes(image);
-    const auto rows = row_counts(image);
-    Shape shape = {1, static_cast<int64_t>(rows[0] + rows[1]), image.width};
-    if (in_colour(image)) shape.push_back(3);
-    const bool packed =
-        image.strides[0] == row &&
-        (!rows[1] || (image.strides[1] == row && image.planes[1] == image.planes[0] + rows[0] * row));
-    if (packed && !outlives_call) return Tensor::borrow(shape, image.planes[0]);
-    buffer.resize((rows[0] + rows[1]) * row);
-    uint8_t* target = buffer.data();
-    for (size_t plane = 0; plane < 2; ++plane) {
-        for (size_t y = 0; y < rows[plane]; ++y) {
-            target = std::copy_n(image.planes[plane] + y * image.strides[plane], row, target);
-        }
+Region crop(tubelet_image& image, const std::optional<Corners>& roi) {
+    auto [x0, y0, x1, y1] = roi.value_or(Corners{0, 0, image.width, image.height});
+    for (int32_t* x : {&x0, &x1}) *x = std::clamp(*x, 0, image.width);
+    for (int32_t* y : {&y0, &y1}) *y = std::clamp(*y, 0, image.height);
+    if (roi && std::min(x1 - x0, y1 - y0) < SMALLEST_REGION) {
+        refuse("roi ", joined(*roi), ": must cover ", SMALLEST_REGION,
+               " pixels each way of the frame, which is ", image.width, "x", image.height);
     }
-    return Tensor::borrow(shape, buffer.data());
+    if (image.format == TUBELET_NV12) {  // four pixels share each U and V
+        x0 -= x0 % 2, y0 -= y0 % 2, x1 += x1 % 2, y1 += y1 % 2;
+        image.planes[1] += size_t(y0 / 2) * image.strides[1] + size_t(x0);
+    }
+    image.planes[0] += size_t(y0) * image.strides[0] + size_t(x0) * pixel_bytes(image);
+    image.width = x1 - x0, image.height = y1 - y0;
+    return {{float(x0), float(y0)}, {float(image.width), float(image.height)}};
+}
+
+void Picture::borrow(const tubelet_image& image) { image_ = image; }
+
+void Picture::keep() {
+    if (!image_.lasting) pack();
+}
+
+std::string Picture::format() const { return FORMATS[image_.format]; }
+
+Tensor Picture::tensor() {
+    const size_t row = row_bytes(image_);
+    const auto rows = row_counts(image_);
+    const bool packed =
+        image_.strides[0] == row &&
+        (!rows[1] || (image_.strides[1] == row && image_.planes[1] == image_.planes[0] + rows[0] * row));
+    if (!packed) pack();
+    Shape shape = {1, static_cast<int64_t>(rows[0] + rows[1]), image_.width};
+    if (in_colour(image_)) shape.push_back(3);
+    return Tensor::borrow(shape, image_.planes[0]);
+}
+
+void Picture::pack() {
+    const size_t row = row_bytes(image_);
+    const auto rows = row_counts(image_);
+    buffer_.resize((rows[0] + rows[1]) * row);
+    uint8_t* target = buffer_.data();
+    for (size_t plane = 0; plane < 2; ++plane) {
+        const uint8_t* source = std::exchange(image_.planes[plane], target);
+        const size_t stride = std::exchange(image_.strides[plane], row);
+        for (size_t y = 0; y < rows[plane]; ++y) target = std::copy_n(source + y * stride, row, target);
+    }
+    image_.lasting = 1;
 }
 
 }  // namespace tubelet::host

@@ -1,20 +1,26 @@
 #include "inputs.hpp"
 
-#include <strings.h>
-
 #include <algorithm>
 #include <cmath>
+#include <cstring>
 
 namespace tubelet::host {
 namespace {
 
-constexpr int32_t LONGEST_GAP = 100;    // frames between keyframes; clip mode keeps all their features
-constexpr size_t MOST_ITEMS = 100'000;  // a longer array is taken for a count that was never set
-constexpr float NEVER = 1e30f;
+constexpr float ROUNDING = 0.01f;  // by which a score may lie outside 0 to 1
 
-bool within(float value, float least, float most) {
-    return value >= least && value <= most;
-}  // false for NaN
+// least: the struct's size in the first tubelet.h.
+template <class Struct>
+Struct filled(const Struct* given, const char* name, Struct defaults, size_t least = sizeof(Struct)) {
+    size_t size;
+    std::memcpy(&size, &required(given, name), sizeof size);
+    if (size < least || size > sizeof(Struct) || size % alignof(Struct)) {
+        refuse(name, ": its size field is ", size, ", not ", sizeof(Struct),
+               "; start from its _INIT macro, in a tubelet.h no newer than the library");
+    }
+    std::memcpy(&defaults, given, size);
+    return defaults;
+}
 
 Box finite_box(const float* corners, const char* name) {
     if (!std::all_of(corners, corners + 4, [](float value) { return std::isfinite(value); })) {
@@ -23,104 +29,89 @@ Box finite_box(const float* corners, const char* name) {
     return {corners[0], corners[1], corners[2], corners[3]};
 }
 
-template <class... Parts>
-[[noreturn]] void refuse_box(const Box& box, Parts... cause) {
-    refuse("box ", box[0], ",", box[1], ",", box[2], ",", box[3], ": ", cause...);
-}
+bool has_area(const Box& box) { return box[2] > box[0] && box[3] > box[1]; }
 
-std::vector<float> wanted_classes(const Names& labels, const char* const* classes, size_t count) {
-    if (count > MOST_ITEMS) refuse("class_count ", count, ": too many; 0 reports every class");
-    if (count) required(classes, "classes");
-    std::vector<float> wanted(labels.size(), count ? 0.0f : 1.0f);
-    for (size_t i = 0; i < count; ++i) {
-        const char* name = &required(classes[i], "a name in classes");
-        bool known = false;
-        for (size_t id = 0; id < labels.size(); ++id) {
-            if (strcasecmp(labels[id].c_str(), name) == 0) wanted[id] = 1, known = true;
+// Whether boxes that should be in pixels seem to be in fractions of the frame.
+bool in_fractions(const Detections& found) {
+    bool area = false, fraction = false;
+    for (const Detection& each : found) {
+        area |= has_area(each.box);
+        for (const float corner : each.box) {
+            if (std::abs(corner) > 2) return false;
+            fraction |= corner != std::floor(corner);
         }
-        if (known) continue;
-        std::string choices;
-        for (const std::string& label : labels) choices += (choices.empty() ? "" : ", ") + label;
-        refuse("class '", name, "': unknown; choose from ", choices);
     }
-    return wanted;
+    return area && fraction;
 }
 
 }  // namespace
 
-Tensors StreamOptions::tensors() const {
-    return {
-        {"options", Tensor::of({1, 4}, std::vector<float>{min_score, every, budget, anchors ? 1.0f : 0.0f})},
-        {"wanted", Tensor::of({1, static_cast<int64_t>(wanted.size())}, wanted)}};
+// An older program leaves the padding at the end of its struct unset, so no new field may lie there.
+static_assert(offsetof(tubelet_stream_options, ignore) % alignof(tubelet_stream_options) == 0);
+static_assert(offsetof(tubelet_image, lasting) % alignof(tubelet_image) == 0);
+
+tubelet_engine_options complete(const tubelet_engine_options* given) {
+    const tubelet_engine_options defaults = TUBELET_ENGINE_OPTIONS_INIT;
+    return given ? filled(given, "options", defaults) : defaults;
 }
 
-StreamOptions stream_options(const Manifest& manifest, const tubelet_stream_options& given) {
-    if (given.mode != TUBELET_LIVE && given.mode != TUBELET_CLIP) {
-        refuse("mode ", given.mode, ": unknown; choose TUBELET_LIVE or TUBELET_CLIP");
-    }
-    if (given.every < 0 || given.every > LONGEST_GAP) {
-        refuse("every ", given.every, ": choose from 1 to ", LONGEST_GAP, ", or 0 to decide as it goes");
-    }
-    if (!within(given.budget, 0.02f, 1)) {
-        refuse("budget ", given.budget, ": choose a share of the frames from 0.02 to 1");
-    }
-    const float min_score = given.min_score == TUBELET_DEFAULT_SCORE ? manifest.min_score : given.min_score;
-    if (!within(min_score, 0, 1)) refuse("min_score ", min_score, ": choose a number from 0 to 1");
-    return {given.mode == TUBELET_CLIP,
-            given.detector != 0,
-            min_score,
-            static_cast<float>(given.every),
-            given.budget,
-            wanted_classes(manifest.labels, given.classes, given.class_count),
-            std::nullopt};
+tubelet_stream_options complete(const tubelet_stream_options* given) {
+    const tubelet_stream_options defaults = TUBELET_STREAM_OPTIONS_INIT;
+    return given ? filled(given, "options", defaults, offsetof(tubelet_stream_options, ignore)) : defaults;
 }
 
-StreamOptions follow_options(const Manifest& manifest, const float* boxes, size_t count) {
-    const auto capacity = static_cast<size_t>(named(manifest.axes, "rows", "axis").most);
-    if (!count || count > capacity)
-        refuse("boxes: there are ", count, "; a stream follows from 1 to ", capacity);
-    required(boxes, "boxes");
-    StreamOptions options = stream_options(manifest, TUBELET_STREAM_OPTIONS_INIT);
-    options.detector = false;
-    options.min_score = 0.5f;
-    options.every = NEVER;
-    options.anchors.emplace();
-    for (size_t i = 0; i < count; ++i) {
-        const Box box = finite_box(boxes + 4 * i, "boxes");
-        if (box[2] <= box[0] || box[3] <= box[1]) {
-            refuse_box(box, "has no area; give the top left corner, then the bottom right");
-        }
-        options.anchors->push_back({box, 1, 0});
-    }
-    return options;
+tubelet_image complete(const tubelet_image* given) {
+    return filled(given, "image", TUBELET_IMAGE_INIT, offsetof(tubelet_image, lasting));
 }
 
-Detections check_detections(const tubelet_detections* given, size_t classes) {
-    const size_t count = sized(given, "detections").count;
-    if (count > MOST_ITEMS) refuse("detections: there are ", count, "; give at most ", MOST_ITEMS);
-    if (count && !(given->boxes && given->scores && given->class_ids)) {
+std::optional<Detections> check_detections(const tubelet_detections* given, size_t classes) {
+    if (!given) return std::nullopt;
+    const tubelet_detections found = filled(given, "detections", TUBELET_DETECTIONS_INIT);
+    if (found.count > MOST_ITEMS) {
+        refuse("detections: there are ", found.count, "; give at most ", MOST_ITEMS);
+    }
+    if (found.count && !(found.boxes && found.scores && found.class_ids)) {
         refuse("detections: boxes, scores or class_ids is NULL");
     }
     Detections checked;
-    for (size_t i = 0; i < count; ++i) {
-        if (!within(given->scores[i], 0, 1)) refuse("detections need scores from 0 to 1");
-        if (static_cast<uint64_t>(given->class_ids[i]) >= classes) {
+    for (size_t i = 0; i < found.count; ++i) {
+        if (!within(found.scores[i], -ROUNDING, 1 + ROUNDING)) {
+            refuse("detections need scores from 0 to 1; divide per cent by 100");
+        }
+        if (static_cast<uint64_t>(found.class_ids[i]) >= classes) {
             refuse("detections need class_ids from 0 to ", classes - 1, ", as in tubelet_engine_label");
         }
-        checked.push_back(
-            {finite_box(given->boxes + 4 * i, "detections"), given->scores[i], given->class_ids[i]});
+        checked.push_back({finite_box(found.boxes + 4 * i, "detections"),
+                           std::clamp(found.scores[i], 0.0f, 1.0f), found.class_ids[i]});
+    }
+    if (in_fractions(checked)) {
+        refuse("detections: every box is within the first pixel; give pixels, not fractions");
     }
     return checked;
+}
+
+Detections check_anchors(const float* boxes, size_t count) {
+    required(boxes, "boxes");
+    Detections anchors;
+    for (size_t i = 0; i < count; ++i) {
+        const Box box = finite_box(boxes + 4 * i, "boxes");
+        if (!has_area(box)) {
+            refuse("box ", joined(box), ": has no area; give the top left corner, then the bottom right");
+        }
+        anchors.push_back({box, 1, 0});
+    }
+    return anchors;
 }
 
 void check_inside(const Detections& anchors, float width, float height) {
     for (const Detection& anchor : anchors) {
         const auto [x0, y0, x1, y1] = anchor.box;
+        const std::string name = "box " + joined(anchor.box);
         if (x1 <= 0 || y1 <= 0 || x0 >= width || y0 >= height) {
-            refuse_box(anchor.box, "lies outside the frame, which is ", width, "x", height);
+            refuse(name, ": lies outside the frame, which is ", width, "x", height);
         }
         if (std::max(x1, y1) <= 1) {
-            refuse_box(anchor.box, "is under a pixel in size; give pixels, not fractions of the frame");
+            refuse(name, ": is under a pixel in size; give pixels, not fractions of the frame");
         }
     }
 }

@@ -2,18 +2,22 @@
 
 #include <algorithm>
 #include <cctype>
+#include <cfloat>
+#include <cmath>
 #include <fstream>
 #include <nlohmann/json.hpp>
+#include <numeric>
 #include <set>
 
 #include "error.hpp"
+#include "migration.hpp"
 
 namespace tubelet::host {
 namespace {
 
 using nlohmann::json;
 
-constexpr int64_t FORMAT_VERSION = 1;
+constexpr int64_t FORMAT_VERSION = 2;
 constexpr size_t MAX_BYTES = 1 << 20;
 constexpr int MAX_DEPTH = 16;
 
@@ -32,6 +36,11 @@ int64_t natural(const json& value) {
         throw std::invalid_argument(brief(value) + " is not a size or a version");
     }
     return value.get<int64_t>();
+}
+
+float number(const json& value) {
+    require(value.is_number() && std::abs(value.get<double>()) <= FLT_MAX, brief(value) + " is not a number");
+    return value.get<float>();
 }
 
 Names names(const json& value) {
@@ -88,8 +97,13 @@ TensorSpec tensor_spec(const json& entry, const Manifest& manifest) {
 }
 
 StageSpec stage_spec(const std::string& name, const json& entry, const Manifest& manifest) {
-    StageSpec stage{
-        {}, names(entry.at("outputs")), {}, entry.value("uses_detector", false), entry.value("heavy", false)};
+    const json kernel = entry.value("kernel", json());
+    StageSpec stage{{},
+                    names(entry.at("outputs")),
+                    {},
+                    entry.value("uses_detector", false),
+                    entry.value("heavy", false),
+                    !kernel.is_null() && kernel.at("kind") == "resize"};
     for (const json& input : items(entry.at("inputs"))) stage.inputs.push_back(tensor_spec(input, manifest));
     for (const auto& [precision, file] : entries(entry.at("graphs"))) {
         require(manifest.checksums.count(text(file)),
@@ -100,10 +114,8 @@ StageSpec stage_spec(const std::string& name, const json& entry, const Manifest&
     return stage;
 }
 
-Program program(const std::string& name, const json& entry, const Manifest& manifest) {
-    Program wiring{{}, {}, names(entry.at("outputs"))};
-    for (const std::string& result : names(entry.value("results", json::array())))
-        wiring.outputs.push_back(result);
+Program wired(const std::string& name, const json& entry, const Manifest& manifest) {
+    Program wiring{{}, {}, names(entry.at("outputs")), names(entry.value("results", json::array()))};
     std::set<std::string> known;
     for (const json& item : items(entry.at("steps"))) {
         const Step step{text(item.at("stage")), names(item.at("inputs")), names(item.at("outputs"))};
@@ -119,18 +131,47 @@ Program program(const std::string& name, const json& entry, const Manifest& mani
         known.insert(step.outputs.begin(), step.outputs.end());
         wiring.steps.push_back(step);
     }
-    for (const std::string& output : wiring.outputs) {
-        require(known.count(output), "program '" + name + "' never writes '" + output + "'");
+    for (const Names* kept : {&wiring.outputs, &wiring.results}) {
+        for (const std::string& output : *kept) {
+            require(known.count(output), "program '" + name + "' never writes '" + output + "'");
+        }
     }
     return wiring;
+}
+
+Policy policy_of(const json& entry) {
+    Policy policy;
+    for (const auto& [name, value] : entries(entry)) policy[name] = number(value);
+    const float start = number(entry.at("start_score")), keep = number(entry.at("keep_score"));
+    require(0 <= keep && keep <= start && start <= 1, "a policy's scores are not from 0 to 1");
+    require(number(entry.at("keyframe_rate")) > 0, "a policy's keyframe_rate is not over 0");
+    return policy;
+}
+
+// A class for each class. An empty list stands for each class itself.
+std::vector<int64_t> by_class(const json& list, size_t classes) {
+    std::vector<int64_t> table(classes);
+    std::iota(table.begin(), table.end(), 0);
+    const std::string unfit = "groups or reported do not fit the labels";
+    require(items(list).empty() || list.size() == classes, unfit);
+    for (size_t i = 0; i < list.size(); ++i) {
+        table[i] = natural(list[i]);
+        require(static_cast<size_t>(table[i]) < classes, unfit);
+    }
+    return table;
 }
 
 Manifest build(const json& root) {
     Manifest manifest;
     manifest.labels = names(root.at("labels"));
-    const double min_score = root.at("detector").value("min_score", 0.9);
-    require(min_score >= 0 && min_score <= 1, "the detector's min_score is not from 0 to 1");
-    manifest.min_score = static_cast<float>(min_score);
+    manifest.groups = by_class(root.value("groups", json::array()), manifest.labels.size());
+    manifest.reported = by_class(root.value("reported", json::array()), manifest.labels.size());
+    manifest.policy = policy_of(root.at("policy"));
+    manifest.given_policy = policy_of(root.at("given_policy"));
+    for (const json& entry : items(root.at("options"))) {
+        manifest.options.push_back({text(entry.at("name")), number(entry.value("default", json(0)))});
+    }
+    manifest.context = natural(root.value("context", json(0u)));
     for (const auto& [file, checksum] : entries(root.at("checksums"))) {
         check_name(file);
         manifest.checksums[file] = text(checksum);
@@ -146,12 +187,16 @@ Manifest build(const json& root) {
         manifest.stages[name] = stage_spec(name, entry, manifest);
     }
     for (const auto& [name, entry] : entries(root.at("programs"))) {
-        manifest.programs[name] = program(name, entry, manifest);
+        manifest.programs[name] = wired(name, entry, manifest);
     }
     return manifest;
 }
 
 }  // namespace
+
+const Program& Manifest::program(const std::string& name) const { return named(programs, name, "program"); }
+
+int64_t Manifest::most(const std::string& axis) const { return named(axes, axis, "axis").most; }
 
 Manifest Manifest::read(const std::filesystem::path& path) {
     std::string cause;
@@ -162,8 +207,8 @@ Manifest Manifest::read(const std::filesystem::path& path) {
             fail(TUBELET_ERROR_BUNDLE, path.string(), ": format version ", version,
                  " is newer than this library reads (", FORMAT_VERSION, "); upgrade libtubelet");
         }
-        require(version == FORMAT_VERSION, "there is no format version " + std::to_string(version));
-        return build(root);
+        require(version >= 1, "there is no format version " + std::to_string(version));
+        return build(version == 1 ? from_format_1(root) : root);
     } catch (const json::parse_error& error) {  // its own message quotes bytes that may not be UTF-8
         cause = "not JSON at byte " + std::to_string(error.byte);
     } catch (const json::exception& error) {

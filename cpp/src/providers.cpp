@@ -76,7 +76,7 @@ Ort::SessionOptions Provider::options(const StageSpec& stage) const {
     options.DisableMemPattern();   // it would keep a plan and a block of memory for each size of input
     // Waking threads costs a small stage more than they save, and threads that spin take the next stage's
     // cores.
-    options.SetIntraOpNumThreads(stage.heavy && !on_gpu(stage) ? threads_ : 1);
+    options.SetIntraOpNumThreads((stage.heavy || stage.resizes) && !on_gpu(stage) ? threads_ : 1);
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
     if (!fast_int8_) options.AddConfigEntry("session.x64quantprecision", "1");  // or 8-bit sums saturate
     if (!on_gpu(stage)) return options;

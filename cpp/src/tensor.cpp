@@ -10,6 +10,7 @@ namespace tubelet::host {
 namespace {
 
 constexpr size_t MOST_ELEMENTS = size_t{1} << 28;
+constexpr int64_t ROW_STEP = 4;
 
 size_t width(DType dtype) { return dtype == DType::uint8 ? 1 : dtype == DType::int64 ? 8 : 4; }
 
@@ -136,5 +137,13 @@ DType Tensor::dtype() const {
 }
 
 uint8_t* Tensor::bytes() const { return Ort::UnownedValue(value_.get()).GetTensorMutableData<uint8_t>(); }
+
+int64_t padded_rows(int64_t count) {
+    return (std::max<int64_t>(count, 1) + ROW_STEP - 1) / ROW_STEP * ROW_STEP;
+}
+
+void trim(Tensors& tensors, const std::string& name, int64_t count) {
+    tensors[name] = named(tensors, name, "tensor").slice(1, 0, padded_rows(count));
+}
 
 }  // namespace tubelet::host

@@ -52,4 +52,14 @@ private:
 
 using Tensors = std::unordered_map<std::string, Tensor>;
 
+inline void update(Tensors& tensors, const Tensors& newer) {
+    for (const auto& [name, tensor] : newer) tensors[name] = tensor;
+}
+
+// The rows that a table of `count` takes.
+int64_t padded_rows(int64_t count);
+
+// Cut the tensor `name` to the rows that `count` take.
+void trim(Tensors& tensors, const std::string& name, int64_t count);
+
 }  // namespace tubelet::host

@@ -1,6 +1,7 @@
 // Raw frames and their detections, as tests/cpp/recording.py writes them, and the settings to play them with.
 #pragma once
 
+#include <algorithm>
 #include <fstream>
 #include <map>
 #include <sstream>
@@ -29,6 +30,17 @@ public:
         return items;
     }
 
+    std::vector<float> numbers(const std::string& name) const {
+        std::vector<float> items;
+        for (const std::string& item : list(name)) items.push_back(std::stof(item));
+        return items;
+    }
+
+    bool lists(const std::string& name, size_t value) const {
+        const std::vector<float> items = numbers(name);
+        return std::count(items.begin(), items.end(), value);
+    }
+
     tubelet::Engine engine() const {
         tubelet::EngineOptions options;
         options.provider = number("provider");
@@ -37,8 +49,9 @@ public:
     }
 
     tubelet::Stream stream(const tubelet::Engine& engine) const {
-        std::vector<tubelet::Box> boxes(list("follow").size() / 4);
-        for (size_t i = 0; i < boxes.size() * 4; ++i) boxes[i / 4][i % 4] = std::stof(list("follow")[i]);
+        const std::vector<float> follow = numbers("follow");
+        std::vector<tubelet::Box> boxes(follow.size() / 4);
+        for (size_t i = 0; i < boxes.size() * 4; ++i) boxes[i / 4][i % 4] = follow[i];
         if (!boxes.empty()) return engine.follow(boxes);
         const std::vector<std::string> names = list("classes");
         std::vector<const char*> classes;
@@ -51,6 +64,19 @@ public:
         options.classes = classes.data();
         options.class_count = classes.size();
         options.detector = number("detector");
+        options.effort = number("effort", options.effort);
+        options.max_age = number("max_age", options.max_age);
+        options.min_length = number("min_length", options.min_length);
+        const std::vector<float> roi = numbers("roi"), points = numbers("ignore");
+        std::copy(roi.begin(), roi.end(), options.roi);
+        std::vector<tubelet_polygon> polygons;  // `corners` says how many of the points each one takes
+        const float* next = points.data();
+        for (const size_t corners : numbers("corners")) {
+            polygons.push_back({next, corners});
+            next += 2 * corners;
+        }
+        options.ignore = polygons.data();
+        options.ignore_count = polygons.size();
         return engine.stream(options);
     }
 

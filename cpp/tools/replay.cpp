@@ -1,10 +1,12 @@
 // Plays a recording through the library, and prints each finished frame as a line of JSON.
 //
-//   streams=N   on N threads at once, stream i starting at frame i; with together=0, one after another
-//   passes=N    plays it N times, with a flush after each; interrupt=N first pushes N frames and resets
-//   late=1      gives detections only when they are asked for
-//   pad=N       adds N bytes to each row
-//   rate=R      gives each frame a time
+//   streams=N       on N threads at once, stream i starting at frame i; with together=0, one after another
+//   passes=N        plays it N times, with a flush after each; reset=N first pushes N frames and resets
+//   interrupt=I,J   interrupts after these frames
+//   late=1          gives detections only when they are asked for; postpone=I,J has none for these frames
+//   pad=N           adds N bytes to each row
+//   lasting=1       keeps each frame's pixels until the next push, and says so
+//   rate=R          gives each frame a time
 #include <algorithm>
 #include <future>
 #include <iostream>
@@ -15,12 +17,14 @@ namespace {
 
 constexpr uint64_t FIRST_TAG = uint64_t{1} << 63;
 
-// Each plane gets a block of its own that ends with its last pixel and is freed after the push, so that
-// AddressSanitizer sees any read beyond the plane or after the call.
-void push(tubelet::Stream& stream, const Recording::Picture& picture, size_t index,
-          const Settings& settings) {
+// Each plane gets a block of its own that ends with its last pixel and is freed as soon as tubelet.h allows,
+// so that AddressSanitizer sees any read beyond the plane or too late. Returns the blocks that must last.
+using Planes = std::array<std::vector<uint8_t>, 2>;
+
+Planes push(tubelet::Stream& stream, const Recording::Picture& picture, size_t index,
+            const Settings& settings) {
     tubelet::Image image = picture.image();
-    std::vector<uint8_t> planes[2];
+    Planes planes;
     for (size_t plane = 0; plane < 2 && image.planes[plane]; ++plane) {
         const size_t row = image.strides[plane], rows = image.height >> plane;
         const size_t stride = row + settings.number("pad") * (plane + 1);
@@ -32,8 +36,10 @@ void push(tubelet::Stream& stream, const Recording::Picture& picture, size_t ind
     }
     if (settings.number("rate")) image.time = 100 + index / settings.number("rate");
     image.tag = FIRST_TAG + index;
+    image.lasting = settings.number("lasting");
     settings.number("late") || settings.number("detector") ? stream.push(image)
                                                            : stream.push(image, picture.detections);
+    return image.lasting ? std::move(planes) : Planes();
 }
 
 void print(std::ostream& out, const tubelet::Frame& frame) {
@@ -43,7 +49,7 @@ void print(std::ostream& out, const tubelet::Frame& frame) {
         out << (&object == frame.objects.data() ? "[" : ",[") << object.id << "," << object.class_id << ","
             << object.score;
         for (const float corner : object.box) out << "," << corner;
-        out << "]";
+        out << "," << object.detected << "," << object.detection_index << "]";
     }
     out << "],\"ended_ids\":[";
     for (const int64_t& id : frame.ended_ids) out << (&id == frame.ended_ids.data() ? "" : ",") << id;
@@ -55,22 +61,24 @@ std::string play(const tubelet::Engine& engine, const Recording& recording, cons
     tubelet::Stream stream = settings.stream(engine);
     std::ostringstream out;
     out.precision(17);
-    const auto answer = [&](const Recording::Picture& newest) {
-        if (stream.needs_detections()) stream.give(newest.detections);
+    const auto answer = [&](size_t newest) {
+        if (!stream.needs_detections()) return;
+        if (settings.lists("postpone", newest)) return stream.postpone();
+        stream.give(recording.pictures[newest].detections);
     };
-    for (size_t i = 0; i < settings.number("interrupt"); ++i) {
+    for (size_t i = 0; i < settings.number("reset"); ++i) {
         push(stream, recording.pictures.at(i), i, settings);
-        answer(recording.pictures[i]);
+        answer(i);
     }
     stream.reset();
     for (int pass = 0; pass < settings.number("passes", 1); ++pass) {
         for (size_t i = first; i < recording.pictures.size(); ++i) {
-            push(stream, recording.pictures[i], i, settings);
-            answer(recording.pictures[i]);
+            const Planes planes = push(stream, recording.pictures[i], i, settings);
+            answer(i);
+            if (settings.lists("interrupt", i)) stream.interrupt(), answer(i);
             while (const auto frame = stream.read()) print(out, *frame);
+            if (i + 1 == recording.pictures.size()) stream.flush(), answer(i);
         }
-        stream.flush();
-        answer(recording.pictures.back());
     }
     while (const auto frame = stream.read()) print(out, *frame);
     return out.str();

@@ -6,7 +6,7 @@
 namespace tubelet::host {
 namespace {
 
-constexpr size_t ENTRIES = 2;  // the axis of time in a trail and a window
+constexpr size_t ENTRIES = 2;  // the axis of time in a trail, a window and the objects
 
 // Its window has an entry for each frame whose pixels were read. Other frames lie between entries.
 class ClipStream final : public Stream {
@@ -34,7 +34,9 @@ private:
         } else if (!stepped || needs_detector()) {
             picture_.keep();  // should the video end here
         }
-        if (newest_.keyframe || wake_.release) give_out(false);
+        if (!newest_.keyframe && !wake_.release) return;
+        report();
+        give_out(false);
     }
 
     void enter(bool stepped) {
@@ -63,8 +65,12 @@ private:
     }
 
     void drain(bool keyframe) override {
-        if (keyframe) close_gap();
-        if (!held_.empty()) give_out(true);
+        if (held_.empty()) return;
+        if (!newest_.keyframe) {
+            if (keyframe) close_gap();
+            report();
+        }
+        give_out(true);
     }
 
     // Trace the keyframe's detections back to the last keyframe, and associate whole tubelets.
@@ -99,14 +105,19 @@ private:
         return Tensor::concatenate(pieces, ENTRIES);
     }
 
-    void give_out(bool last) {
+    void report() {
         tensors_["window"] = Tensor::concatenate(trails_, ENTRIES);
         tensors_["positions"] = positions();
         run("finish");
+    }
+
+    // The frames still held are the last of those in the latest report.
+    void give_out(bool last) {
         const auto entries = static_cast<int64_t>(held_.size());
         const int64_t ready = last ? entries : tensor("ready").count();
         if (!last && ready >= entries) misfit("its window lets go of the newest entry");
-        int64_t position = 0;
+        int64_t position = tensor("objects").size(ENTRIES);
+        for (const std::vector<Pushed>& entry : held_) position -= static_cast<int64_t>(entry.size());
         for (auto entry = held_.begin(); entry != held_.begin() + ready; ++entry) {
             for (const Pushed& pushed : *entry) {
                 finish(pushed, tensor("objects"), position++, last && pushed.index == newest_.index);

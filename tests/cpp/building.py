@@ -38,3 +38,11 @@ def build_sanitized():
 def build_tool(build, name):
     run("cmake", "--build", build, "--target", name)
     return build / name
+
+
+def build_c(source, headers, folder):
+    """As strict C99, against the sanitized library."""
+    strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", *SANITIZERS]
+    library = [f"-I{headers}", f"-L{SANITIZED}", f"-Wl,-rpath,{SANITIZED}", "-ltubelet"]
+    run("cc", *strict, source, *library, "-o", folder / source.stem)
+    return folder / source.stem

@@ -22,14 +22,15 @@ static void record(int holds, int line) {
 static const uint8_t PIXELS[64 * 48 * 3];
 static const float BOX[] = {8, 8, 30, 40}, SCORE[] = {0.99f};
 static const int64_t CLASS[] = {0};
-static const tubelet_image IMAGE = {sizeof IMAGE, TUBELET_RGB,     64, 48, {PIXELS, NULL},
-                                    {64 * 3, 0},  TUBELET_NO_TIME, 0};
+static const tubelet_image IMAGE = {
+    sizeof IMAGE, TUBELET_RGB, 64, 48, {PIXELS, NULL}, {64 * 3, 0}, TUBELET_NO_TIME, 0, 0};
 static const tubelet_detections FOUND = {sizeof FOUND, 1, BOX, SCORE, CLASS};
 
-static tubelet_stream* open_stream(const tubelet_engine* engine, int32_t mode) {
+static tubelet_stream* open_stream(const tubelet_engine* engine, int32_t mode, int32_t every) {
     tubelet_stream_options options = TUBELET_STREAM_OPTIONS_INIT;
     tubelet_stream* stream;
     options.mode = mode;
+    options.every = every;
     options.detector = 0;
     WORKS(tubelet_stream_create(engine, &options, &stream));
     return stream;
@@ -44,7 +45,7 @@ static int read_all(tubelet_stream* stream) {
 
 static void null_handles(const char* bundle, tubelet_engine* engine) {
     tubelet_engine* other = engine;
-    tubelet_stream *stream = open_stream(engine, TUBELET_LIVE), *made = stream;
+    tubelet_stream *stream = open_stream(engine, TUBELET_LIVE, 0), *made = stream;
     const tubelet_frame* frame;
     REFUSED(tubelet_engine_create(NULL, NULL, &other), "bundle: is NULL");
     REFUSED(tubelet_engine_create(bundle, NULL, NULL), "engine: is NULL");
@@ -59,6 +60,7 @@ static void null_handles(const char* bundle, tubelet_engine* engine) {
     REFUSED(tubelet_stream_read(stream, NULL), "frame: is NULL");
     REFUSED(tubelet_stream_read(NULL, &frame), "stream: is NULL");
     REFUSED(tubelet_stream_flush(NULL), "stream: is NULL");
+    REFUSED(tubelet_stream_interrupt(NULL), "stream: is NULL");
     REFUSED(tubelet_stream_reset(NULL), "stream: is NULL");
     EXPECT(!tubelet_stream_needs_detections(NULL) && tubelet_stream_graph_seconds(NULL) == 0);
     EXPECT(!tubelet_engine_label(NULL, 0) && !tubelet_engine_label(engine, -1) &&
@@ -95,7 +97,13 @@ static void stream_options(const tubelet_engine* engine) {
     REFUSED_WITH(mode = 2, CREATE, "mode 2: unknown");
     REFUSED_WITH(every = -1, CREATE, "every -1");
     REFUSED_WITH(every = 101, CREATE, "every 101");
-    REFUSED_WITH(budget = 0, CREATE, "budget 0");
+    REFUSED_WITH(size = 16, CREATE, "size field is 16");
+    REFUSED_WITH(size -= 1, CREATE, "size field");
+    REFUSED_WITH(effort = 0, CREATE, "effort 0: choose a number from 0.25 to 4");
+    REFUSED_WITH(max_age = -2, CREATE, "max_age -2");
+    REFUSED_WITH(min_length = INFINITY, CREATE, "min_length inf");
+    REFUSED_WITH(roi[0] = 9, CREATE, "roi 9,0,0,0: has no area");
+    REFUSED_WITH(budget = 0.01f, CREATE, "budget 0.01");
     REFUSED_WITH(budget = NAN, CREATE, "budget nan");
     REFUSED_WITH(min_score = 90, CREATE, "min_score 90");
     REFUSED_WITH(class_count = 1, CREATE, "classes: is NULL");
@@ -106,8 +114,48 @@ static void stream_options(const tubelet_engine* engine) {
 #undef CREATE
 }
 
+static void regions(const tubelet_engine* engine) {
+    const float triangle[] = {0, 0, 9, 0, 9, 9}, tiny[] = {0, 0, 0.5f, 0, 1, 1}, nan[] = {0, 0, 9, 0, NAN, 9};
+    tubelet_polygon good = {triangle, 3}, bad = good;
+    tubelet_stream_options options = TUBELET_STREAM_OPTIONS_INIT;
+    tubelet_stream* stream;
+    options.detector = 0;
+    options.ignore_count = 1;
+#define CREATE tubelet_stream_create(engine, &options, &stream)
+    REFUSED(CREATE, "ignore: is NULL");
+    options.ignore = &bad;
+    REFUSED_WITH(count = 2, CREATE, "has 2 points");
+    REFUSED_WITH(count = SIZE_MAX, CREATE, "give from 3 to 64");
+    REFUSED_WITH(points = NULL, CREATE, "points: is NULL");
+    REFUSED_WITH(points = tiny, CREATE, "give pixels, not fractions");
+    REFUSED_WITH(points = nan, CREATE, "finite points");
+    options.ignore_count = 33;
+    REFUSED(CREATE, "up to 32 polygons");
+    options.ignore_count = 0;
+    options.roi[0] = 50, options.roi[1] = INT32_MIN, options.roi[2] = options.roi[3] = INT32_MAX;
+    WORKS(CREATE);
+#undef CREATE
+    REFUSED(tubelet_stream_push(stream, &IMAGE, &FOUND), "16 pixels each way of the frame, which is 64x48");
+    tubelet_stream_free(stream);
+}
+
+/* In a still scene, most frames run no graph at all. */
+static void frames_that_are_not_wanted(const tubelet_engine* engine) {
+    tubelet_stream* stream = open_stream(engine, TUBELET_CLIP, 0);
+    int idle = 0;
+    for (int index = 0; index < 60; ++index) {
+        const double before = tubelet_stream_graph_seconds(stream);
+        if (tubelet_stream_push(stream, &IMAGE, &FOUND) != TUBELET_OK) break;
+        idle += tubelet_stream_graph_seconds(stream) == before;
+    }
+    EXPECT(idle > 30);
+    WORKS(tubelet_stream_flush(stream));
+    EXPECT(read_all(stream) == 60);
+    tubelet_stream_free(stream);
+}
+
 static void images(const tubelet_engine* engine) {
-    tubelet_stream* stream = open_stream(engine, TUBELET_LIVE);
+    tubelet_stream* stream = open_stream(engine, TUBELET_LIVE, 0);
     tubelet_image good = IMAGE, bad;
     const tubelet_frame* frame;
     good.time = 5;
@@ -143,9 +191,10 @@ static void images(const tubelet_engine* engine) {
 }
 
 static void detections(const tubelet_engine* engine) {
-    const float endless[] = {0, 0, INFINITY, 1}, percent[] = {99}, nan[] = {NAN};
+    const float endless[] = {0, 0, INFINITY, 1}, fractions[] = {0.1f, 0.1f, 0.5f, 0.5f};
+    const float percent[] = {99}, nan[] = {NAN}, rounded[] = {1.0001f};
     const int64_t negative[] = {-1}, large[] = {9999};
-    tubelet_stream* stream = open_stream(engine, TUBELET_LIVE);
+    tubelet_stream* stream = open_stream(engine, TUBELET_LIVE, 0);
     tubelet_detections good = FOUND, bad, none = TUBELET_DETECTIONS_INIT;
 #define PUSH tubelet_stream_push(stream, &IMAGE, &bad)
     REFUSED_WITH(size = 1, PUSH, "size field is 1");
@@ -154,13 +203,16 @@ static void detections(const tubelet_engine* engine) {
     REFUSED_WITH(scores = NULL, PUSH, "is NULL");
     REFUSED_WITH(class_ids = NULL, PUSH, "is NULL");
     REFUSED_WITH(boxes = endless, PUSH, "finite corners");
+    REFUSED_WITH(boxes = fractions, PUSH, "give pixels, not fractions");
     REFUSED_WITH(scores = percent, PUSH, "scores from 0 to 1");
     REFUSED_WITH(scores = nan, PUSH, "scores from 0 to 1");
     REFUSED_WITH(class_ids = negative, PUSH, "class_ids from 0 to");
     REFUSED_WITH(class_ids = large, PUSH, "class_ids from 0 to");
 #undef PUSH
     WORKS(tubelet_stream_push(stream, &IMAGE, &none));
-    EXPECT(read_all(stream) == 1);
+    good.scores = rounded;
+    WORKS(tubelet_stream_push(stream, &IMAGE, &good));
+    EXPECT(read_all(stream) == 2);
     tubelet_stream_free(stream);
 }
 
@@ -182,18 +234,27 @@ static void following(const tubelet_engine* engine) {
 }
 
 static void order_of_calls(tubelet_stream* clip) {
+    const tubelet_detections unset = {0};
+    WORKS(tubelet_stream_interrupt(clip));
     WORKS(tubelet_stream_flush(clip));
     FAILS(tubelet_stream_give(clip, &FOUND), TUBELET_ERROR_ORDER, "no frame waits");
     EXPECT(tubelet_stream_push(clip, &IMAGE, NULL) == TUBELET_NEEDS_DETECTIONS);
     FAILS(tubelet_stream_push(clip, &IMAGE, &FOUND), TUBELET_ERROR_ORDER, "give its detections first");
     FAILS(tubelet_stream_flush(clip), TUBELET_ERROR_ORDER, "give its detections first");
-    REFUSED(tubelet_stream_give(clip, NULL), "detections: is NULL");
+    FAILS(tubelet_stream_interrupt(clip), TUBELET_ERROR_ORDER, "give its detections first");
+    REFUSED(tubelet_stream_give(clip, &unset), "size field is 0");
     EXPECT(tubelet_stream_needs_detections(clip));
     WORKS(tubelet_stream_give(clip, &FOUND));
     WORKS(tubelet_stream_push(clip, &IMAGE, NULL));
     EXPECT(tubelet_stream_flush(clip) == TUBELET_NEEDS_DETECTIONS);
     WORKS(tubelet_stream_give(clip, &FOUND));
     EXPECT(read_all(clip) == 2);
+    for (int index = 0; index < 3; ++index) { /* a video with no keyframe at all */
+        EXPECT(tubelet_stream_push(clip, &IMAGE, NULL) == TUBELET_NEEDS_DETECTIONS);
+        WORKS(tubelet_stream_give(clip, NULL));
+    }
+    WORKS(tubelet_stream_flush(clip));
+    EXPECT(read_all(clip) == 3);
     EXPECT(tubelet_stream_push(clip, &IMAGE, NULL) == TUBELET_NEEDS_DETECTIONS);
     WORKS(tubelet_stream_reset(clip));
     EXPECT(!tubelet_stream_needs_detections(clip) && read_all(clip) == 0);
@@ -205,7 +266,7 @@ static void after_a_failed_run(const char* miswired) {
     tubelet_image grey = IMAGE;
     grey.format = TUBELET_GREY;
     WORKS(tubelet_engine_create(miswired, NULL, &engine));
-    tubelet_stream* stream = open_stream(engine, TUBELET_LIVE);
+    tubelet_stream* stream = open_stream(engine, TUBELET_LIVE, 0);
     FAILS(tubelet_stream_push(stream, &grey, &FOUND), TUBELET_ERROR_RUNTIME, "failed");
     FAILS(tubelet_stream_push(stream, &IMAGE, &FOUND), TUBELET_ERROR_ORDER, "reset the stream");
     WORKS(tubelet_stream_reset(stream));
@@ -220,10 +281,12 @@ int main(int argc, char** argv) {
     null_handles(argv[1], engine);
     engine_options(argv[1]);
     stream_options(engine);
+    regions(engine);
+    frames_that_are_not_wanted(engine);
     images(engine);
     detections(engine);
     following(engine);
-    tubelet_stream* clip = open_stream(engine, TUBELET_CLIP);
+    tubelet_stream* clip = open_stream(engine, TUBELET_CLIP, 8);
     tubelet_engine_free(engine); /* its stream lives on */
     order_of_calls(clip);
     tubelet_stream_free(clip);

@@ -15,6 +15,7 @@ from tubelet.bundles.sizing import frame_size
 
 STREET = Path(__file__).resolve().parents[2] / "examples" / "street.mp4"
 FFMPEG_FORMATS = {"rgb": "rgb24", "bgr": "bgr24", "grey": "gray", "nv12": "nv12"}
+NOTHING = Detections(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64))
 
 
 @dataclass(frozen=True)

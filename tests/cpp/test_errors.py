@@ -9,10 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from tests.cpp.building import ROOT, SANITIZERS, run
+from tests.cpp.building import ROOT, build_c, run
 from tubelet.bundles.sessions import onnxruntime
 
-BUNDLE, PROVIDER, RUNTIME = -3, -4, -5
+ARGUMENT, BUNDLE, PROVIDER, RUNTIME = -1, -3, -4, -5
 
 
 @pytest.fixture
@@ -39,10 +39,8 @@ def editing(folder):
 def test_misuse_from_c(sanitized, bundle, copy, tmp_path):
     with editing(copy) as manifest:
         manifest["programs"]["live.grey"] = manifest["programs"]["live.rgb"]
-    strict = ["-std=c99", "-Wall", "-Wextra", "-Wpedantic", "-Werror", *SANITIZERS]
-    library = [f"-I{ROOT}/cpp/include", f"-L{sanitized}", f"-Wl,-rpath,{sanitized}", "-ltubelet"]
-    run("cc", *strict, Path(__file__).with_name("misuse.c"), *library, "-o", tmp_path / "misuse")
-    reported, checks = run(tmp_path / "misuse", bundle, copy).split()
+    misuse = build_c(Path(__file__).with_name("misuse.c"), ROOT / "cpp/include", tmp_path)
+    reported, checks = run(misuse, bundle, copy).split()
     assert reported == version("tubelet")
     assert int(checks) > 100
 
@@ -50,18 +48,28 @@ def test_misuse_from_c(sanitized, bundle, copy, tmp_path):
 @pytest.mark.parametrize(
     ("path", "value", "words"),
     [
-        (["format_version"], 2, "format version 2 is newer"),
+        (["format_version"], 3, "format version 3 is newer"),
+        (["format_version"], 0, "there is no format version 0"),
         (["format_version"], 1e300, "not a size or a version"),
         (["labels"], "person", "damaged"),
         (["checksums", "../outside.onnx"], "0" * 64, "not a plain name inside the folder"),
         (["checksums", "/outside.onnx"], "0" * 64, "not a plain name inside the folder"),
         (["stages", "trunk", "graphs", "fp32"], "../outside.onnx", "not one of the folder's listed files"),
         (["stages", "trunk", "graphs"], {}, "has no fp32 graph"),
-        (["stages", "trunk", "graphs", "fp32"], "tick.fp32.onnx", "other tensors than the manifest lists"),
+        (
+            ["stages", "trunk", "graphs", "fp32"],
+            "schedule.fp32.onnx",
+            "other tensors than the manifest lists",
+        ),
         (["stages", "trunk", "outputs"], [], "does not fit the tensors of stage 'trunk'"),
         (["programs", "seed", "steps", 0, "stage"], "nothing", "calls the unknown 'nothing'"),
         (["programs", "seed", "results"], ["nothing"], "never writes 'nothing'"),
-        (["programs"], {}, "has no program 'live.rgb'"),
+        (["policy", "keep_score"], 2, "a policy's scores are not from 0 to 1"),
+        (["given_policy", "keyframe_rate"], 0, "keyframe_rate is not over 0"),
+        (["options", 0, "default"], 1e300, "is not a number"),
+        (["groups"], [0], "do not fit the labels"),
+        (["reported"], [80] * 80, "do not fit the labels"),
+        (["context"], -1, "not a size"),
         (["programs", "live.rgb", "results"], [], "has no tensor 'keyframe'"),
         (["axes", "rows", "most"], 0, "out of order"),
         (["state", 0, "dtype"], "float16", "not a dtype"),
@@ -77,6 +85,15 @@ def test_a_wrong_manifest(copy, refused, path, value, words):
             entry = entry[key]
         entry[path[-1]] = value
     refused(words)
+
+
+def test_a_missing_program(copy, refused):
+    with editing(copy) as manifest:
+        del manifest["programs"]["associate.live"]
+    refused("has no program 'associate.live'")
+    with editing(copy) as manifest:
+        del manifest["programs"]["live.rgb"]
+    refused("cannot run live; choose TUBELET_CLIP", ARGUMENT)
 
 
 def test_state_that_the_graphs_do_not_take(copy, refused):

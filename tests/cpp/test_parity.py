@@ -9,32 +9,17 @@ import pytest
 
 import tubelet
 from tests.cpp import recording
-from tests.cpp.recording import Picture
+from tests.cpp.parity import assert_same, track
+from tests.cpp.recording import NOTHING, Picture
+from tests.engine.scenes import Scene
 
 MODES = ["live", "clip"]
-NOTHING = tubelet.Detections(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64))
 
 
-def track(stream, pictures, rate=None, detector=False):
-    frames = []
-    for i, picture in enumerate(pictures):
-        time, given = rate and 100 + i / rate, None if detector else picture.detections
-        frames += stream.push(picture.image, format=picture.format, time=time, detections=given)
-    return frames + stream.flush()
-
-
-def assert_same(ours, pythons, least_objects=1):
-    assert len(ours) == len(pythons)
-    assert sum(map(len, pythons)) >= least_objects
-    for frame, python in zip(ours, pythons, strict=True):
-        objects = np.reshape(frame["objects"], (-1, 7))
-        assert frame["index"] == frame["tag"] == python.index
-        assert (frame["time"], frame["keyframe"]) == (python.time, python.keyframe)
-        assert objects[:, 0].tolist() == python.ids.tolist()
-        assert objects[:, 1].tolist() == python.class_ids.tolist()
-        assert frame["ended_ids"] == python.ended_ids.tolist()
-        np.testing.assert_allclose(objects[:, 2], python.scores, rtol=0, atol=1e-3)
-        np.testing.assert_allclose(objects[:, 3:], python.boxes, rtol=0, atol=0.5)
+def blocks(count, speed=1.0):
+    scene = Scene(speed=speed or 1.0)
+    moments = [index * bool(speed) for index in range(count)]
+    return [Picture(scene.image(i), "rgb", scene.detections(i, [0.7, 0.99, 0.9])) for i in moments]
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -87,16 +72,91 @@ def test_late_detections_across_a_cut_and_empty_keyframes(replay, engine, street
     assert_same(replay(pictures, mode=mode, every=4, late=1), pythons)
 
 
-def test_options(replay, engine, street):
-    options = {"budget": 0.5, "min_score": 0.5, "classes": ["CAR", "bus"]}
-    pythons = track(engine.stream(detector=False, **options), street[:20])
-    assert_same(replay(street[:20], **options), pythons)
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"budget": 0.05, "min_score": 0.97, "classes": ["CAR", "bus", "person"]},
+        {"effort": 2, "max_age": 0.1, "min_length": 0.3},
+    ],
+)
+def test_options(replay, engine, street, options):
+    pythons = track(engine.stream(detector=False, **options), street[:20], rate=10)
+    assert_same(replay(street[:20], rate=10, **options), pythons)
+
+
+@pytest.mark.parametrize(("mode", "pad"), [("live", 0), ("clip", 5)])
+def test_a_region_with_polygons_to_ignore(replay, engine, mode, pad):
+    pictures, roi = blocks(12), [3, -5, 237, 77]
+    polygons = [[0, 0, 80, 0, 80, 80, 40, 90, 0, 80], [120, -80, 200, 70, 50, 70]]
+    pythons = track(engine.stream(mode=mode, roi=roi, ignore=polygons, detector=False), pictures)
+    assert pythons[0].detection_indices.tolist() == [2]
+    settings = {"roi": roi, "ignore": np.concatenate(polygons), "corners": [5, 3]}
+    assert_same(replay(pictures, mode=mode, pad=pad, **settings), pythons)
+
+
+def test_a_region_of_nv12_frames_widens_to_even_pixels(replay, engine):
+    pictures, (x0, y0, x1, y1) = recording.street(8, "nv12"), (100, 50, 700, 500)
+    parts = [
+        Picture(
+            np.vstack([p.image[y0:y1, x0:x1], p.image[576 + y0 // 2 : 576 + y1 // 2, x0:x1]]),
+            "nv12",
+            replace(p.detections, boxes=p.detections.boxes - [x0, y0] * 2),
+        )
+        for p in pictures
+    ]
+    pythons = track(engine.stream(mode="clip", detector=False), parts)
+    pythons = [replace(frame, boxes=frame.boxes + [x0, y0] * 2) for frame in pythons]
+    assert_same(replay(pictures, mode="clip", roi=[x0 + 1, y0 + 1, x1 - 1, y1 - 1], pad=3), pythons)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_a_still_scene_and_then_motion(replay, engine, mode):
+    pictures = blocks(100, speed=0) + blocks(20)
+    pythons = track(engine.stream(mode=mode, detector=False), pictures)
+    assert_same(replay(pictures, mode=mode, late=1), pythons, least_objects=300)
+
+
+@pytest.mark.parametrize("lasting", [0, 1])
+def test_a_clip_may_end_on_any_frame_of_a_still_scene(replay, engine, lasting):
+    """On one that was skipped, one that was only checked for motion, and one that gave out frames."""
+    stream, (still,), count = engine.stream(mode="clip", detector=False), blocks(1), 1
+    while not stream.push(still.image, time=100 + (count - 1) / 10):
+        if stream.needs_detections:
+            stream.give(still.detections)
+        count += 1
+    pictures = [still] * (count + 2)
+    ours = replay(pictures, mode="clip", rate=10, streams=4, together=0, lasting=lasting)
+    for first in range(4):
+        pythons = track(engine.stream(mode="clip", detector=False), pictures, rate=10, first=first)
+        assert_same(ours[: len(pythons)], pythons, first=first)
+        del ours[: len(pythons)]
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_interrupt_ends_the_tracks_and_ids_go_on(replay, engine, mode):
+    pictures, settings = blocks(16), {"interrupt": [6, 7]}
+    pythons = track(engine.stream(mode=mode, every=4, detector=False), pictures, **settings)
+    assert min(pythons[-1].ids) > max(pythons[0].ids)
+    assert_same(replay(pictures, mode=mode, every=4, late=1, **settings), pythons)
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_postponed_keyframes(replay, engine, mode):
+    pictures, postponed, pythons = blocks(15), [0, 4, 5, 14], []
+    stream = engine.stream(mode=mode, every=4, detector=False)
+    for index, picture in enumerate(pictures):
+        pythons += stream.push(picture.image)
+        if stream.needs_detections:
+            pythons += stream.give(None if index in postponed else picture.detections)
+    pythons += stream.flush()
+    assert [frame.index for frame in pythons if frame.keyframe][:2] == [1, 6]
+    assert_same(replay(pictures, mode=mode, every=4, late=1, postpone=postponed), pythons)
 
 
 @pytest.mark.parametrize("mode", MODES)
 def test_a_reset_and_a_flush_each_start_anew(replay, engine, street, mode):
     pythons = track(engine.stream(mode=mode, every=4, detector=False), street[:7])
-    assert_same(replay(street[:7], mode=mode, every=4, late=1, interrupt=6, passes=2), pythons * 2)
+    assert_same(replay(street[:7], mode=mode, every=4, late=1, reset=6, passes=2), pythons * 2)
 
 
 @pytest.mark.parametrize("count", [1, 5])
@@ -108,7 +168,7 @@ def test_a_clip_that_ends_on_a_keyframe(replay, engine, street, count):
 def test_follow(replay, engine, street):
     boxes = street[0].detections.boxes
     pythons = track(engine.follow(boxes), street[:20])
-    assert_same(replay(street[:20], follow=boxes), pythons, least_objects=20)
+    assert_same(replay(street[:20], follow=boxes, interrupt=9), pythons, least_objects=20)
 
 
 @pytest.mark.parametrize("mode", MODES)
@@ -116,7 +176,7 @@ def test_more_tracks_and_detections_than_the_bundle_holds(replay, bundle, street
     small = shutil.copytree(bundle, tmp_path / "small")
     manifest = json.loads((small / "manifest.json").read_text())
     manifest["axes"].update(
-        rows={"least": 4, "usual": 4, "most": 4}, found={"least": 4, "usual": 4, "most": 8}
+        rows={"least": 4, "usual": 4, "most": 4}, detections={"least": 4, "usual": 4, "most": 8}
     )
     (small / "manifest.json").write_text(json.dumps(manifest))
     boxes = np.float32([[30 * i, 200, 30 * i + 25, 280] for i in range(20)])

@@ -31,14 +31,16 @@ int main(int argc, char** argv) try {
     tubelet::Stream stream = engine.stream(options);
 
     std::ofstream out(argv[3]);
-    cv::Mat picture;
-    for (long index = 0; out && video.read(picture); ++index) {
+    cv::Mat picture, next;  // a failed read empties `next`, so the last picture lasts until the flush
+    for (long index = 0; out && video.read(next); ++index) {
+        cv::swap(picture, next);
         tubelet::Image image;
         image.format = TUBELET_BGR;
         image.width = picture.cols;
         image.height = picture.rows;
         image.planes[0] = picture.data;
         image.strides[0] = picture.step;
+        image.lasting = 1;
         if (rate > 0) image.time = index / rate;
         stream.push(image);
         write_finished(stream, out);

@@ -11,18 +11,17 @@ from tests.cpp import building, recording
 from tubelet.export.portable import export_bundle
 
 CLIP = 120  # frames; a run plays them forwards, then backwards
-EVERY = 8
 
 
 def run_cpp(tool, **settings):
     """For each lap: the frames so far, seconds, seconds inside the graphs, objects and resident bytes."""
-    lines = building.run(tool, *recording.arguments(every=EVERY, **settings)).splitlines()
+    lines = building.run(tool, *recording.arguments(**settings)).splitlines()
     return [[float(number) for number in line.split()] for line in lines]
 
 
 def run_python(engine, pictures, mode, detector, frames, lap):
     """The seconds and objects of the last lap."""
-    stream, both_ways = engine.stream(mode=mode, every=EVERY, detector=detector), pictures + pictures[::-1]
+    stream, both_ways = engine.stream(mode=mode, detector=detector, images=False), pictures + pictures[::-1]
     for pushed in range(frames):
         if pushed % lap == 0:
             start, objects = time.perf_counter(), 0
@@ -33,11 +32,13 @@ def run_python(engine, pictures, mode, detector, frames, lap):
     return time.perf_counter() - start, objects
 
 
-def compare(tool, pictures, repeats, **common):
+def compare(tool, pictures, repeats, name, **common):
+    for picture in pictures:
+        picture.image.flags.writeable = False  # so that Python makes no copy, as C++ makes none
     engine = tubelet.Engine(common["bundle"], backend="cpu", threads=common["threads"])
     print("| Mode | Detections | Python, ms a frame | C++, ms a frame | C++ outside the graphs |")
     print("|---|---|---|---|---|")
-    for detector, lap in [(False, CLIP), (True, 2 * EVERY)]:
+    for detector, lap in [(False, CLIP), (True, CLIP // 2)]:
         for mode in ("live", "clip"):
             run = {"mode": mode, "frames": 2 * lap, "lap": lap}  # the first lap warms up
             python, cpp, outside = [], [], []
@@ -50,7 +51,7 @@ def compare(tool, pictures, repeats, **common):
                 if objects != expected:
                     raise SystemExit(f"{mode}: C++ reported {objects:.0f} objects, and Python {expected}")
             python, cpp, outside = map(statistics.median, (python, cpp, outside))
-            source = "DETR" if detector else "given"
+            source = name if detector else "given"
             print(f"| {mode} | {source} | {python:.2f} | {cpp:.2f} | {outside:.1%} |", flush=True)
 
 
@@ -67,19 +68,20 @@ def main():
     parser.add_argument("--repeats", type=int, default=3, help="runs of each case; the median is reported")
     parser.add_argument("--memory", choices=["live", "clip"], help="measure memory in this mode instead")
     parser.add_argument("--frames", type=int, default=100_000, help="for --memory")
+    parser.add_argument("--detector", help="an ONNX file to time in place of DETR")
     args = parser.parse_args()
     building.build_release()
     tool, pictures = building.build_tool(building.RELEASE, "timing"), recording.street(CLIP)
     with tempfile.TemporaryDirectory() as scratch:
         common = {
-            "bundle": export_bundle(Path(scratch, "bundle")).folder,
+            "bundle": export_bundle(Path(scratch, "bundle"), detector=args.detector).folder,
             "recording": recording.write(pictures, Path(scratch, "recording")),
             "threads": args.threads,
         }
         if args.memory:
             memory(tool, args.frames, args.memory, **common)
         else:
-            compare(tool, pictures, args.repeats, **common)
+            compare(tool, pictures, args.repeats, Path(args.detector or "DETR").stem, **common)
 
 
 if __name__ == "__main__":

@@ -71,7 +71,7 @@ typedef struct tubelet_engine_options {
     const char* plan_cache; /* a folder where TensorRT keeps its plans; NULL builds them in every process */
 } tubelet_engine_options;
 #define TUBELET_ENGINE_OPTIONS_INIT \
-    { sizeof(tubelet_engine_options), TUBELET_CPU, TUBELET_AUTO_PRECISION, 0, 0, NULL }
+    {sizeof(tubelet_engine_options), TUBELET_CPU, TUBELET_AUTO_PRECISION, 0, 0, NULL}
 
 typedef struct tubelet_polygon {
     const float* points; /* (count, 2): x and y in pixels */
@@ -94,11 +94,21 @@ typedef struct tubelet_stream_options {
     float max_age;    /* seconds for which a lost object can be found again under its id */
     float min_length; /* seconds for which an object must have been detected before it gets an id */
 } tubelet_stream_options;
-#define TUBELET_STREAM_OPTIONS_INIT                                                                 \
-    {                                                                                               \
-        sizeof(tubelet_stream_options), TUBELET_LIVE, 0, 0, TUBELET_DEFAULT, NULL, 0, 1, NULL, 0,   \
-            {0, 0, 0, 0}, TUBELET_DEFAULT, TUBELET_DEFAULT, TUBELET_DEFAULT                         \
-    }
+#define TUBELET_STREAM_OPTIONS_INIT  \
+    {sizeof(tubelet_stream_options), \
+     TUBELET_LIVE,                   \
+     0,                              \
+     0,                              \
+     TUBELET_DEFAULT,                \
+     NULL,                           \
+     0,                              \
+     1,                              \
+     NULL,                           \
+     0,                              \
+     {0, 0, 0, 0},                   \
+     TUBELET_DEFAULT,                \
+     TUBELET_DEFAULT,                \
+     TUBELET_DEFAULT}
 
 typedef struct tubelet_image {
     size_t size;
@@ -109,12 +119,12 @@ typedef struct tubelet_image {
     double time;              /* seconds from any start, no earlier than the last frame's */
     uint64_t tag;             /* yours: it comes back with the finished frame */
     /* A flush or an interrupt in clip mode reads the frame pushed last, so clip mode copies most frames. Set
-     * this to 1 to spare that copy, if the pixels will still be there should your next call be one of those
-     * two. You may overwrite or free them at any time before pushing another frame instead. */
+     * this to 1 to spare that copy, if the frame pushed last is always intact when you make those two calls.
+     * No other call reads it after the push. */
     int32_t lasting;
 } tubelet_image;
 #define TUBELET_IMAGE_INIT \
-    { sizeof(tubelet_image), TUBELET_RGB, 0, 0, {NULL, NULL}, {0, 0}, TUBELET_NO_TIME, 0, 0 }
+    {sizeof(tubelet_image), TUBELET_RGB, 0, 0, {NULL, NULL}, {0, 0}, TUBELET_NO_TIME, 0, 0}
 
 typedef struct tubelet_detections {
     size_t size;
@@ -123,8 +133,7 @@ typedef struct tubelet_detections {
     const float* scores;      /* from 0 to 1 */
     const int64_t* class_ids; /* as in tubelet_engine_label */
 } tubelet_detections;
-#define TUBELET_DETECTIONS_INIT \
-    { sizeof(tubelet_detections), 0, NULL, NULL, NULL }
+#define TUBELET_DETECTIONS_INIT {sizeof(tubelet_detections), 0, NULL, NULL, NULL}
 
 typedef struct tubelet_frame {
     size_t size;   /* set by the library */

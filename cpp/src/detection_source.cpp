@@ -11,7 +11,8 @@ DetectionSource::DetectionSource(const Manifest& manifest, const StreamOptions& 
       columns_(options.columns(manifest, options.detector ? manifest.policy : manifest.given_policy)),
       given_columns_(options.columns(manifest, manifest.given_policy)) {
     if (options.detector && !manifest.programs.count("detect.rgb")) {
-        fail(TUBELET_ERROR_BUNDLE, "the bundle has no detector that this library can run; write one that does ",
+        fail(TUBELET_ERROR_BUNDLE,
+             "the bundle has no detector that this library can run; write one that does ",
              "with `tubelet export NEW --detector MODEL`, or set detector to 0 and give detections");
     }
 }
@@ -23,7 +24,8 @@ Tensors DetectionSource::tensors() const {
 }
 
 std::string DetectionSource::detect(Tensors& tensors, const Region& region, Picture& picture) const {
-    update(tensors, {{"image", picture.tensor()}, {"options", columns_}, {"ignore", options_.ignored(region)}});
+    update(tensors,
+           {{"image", picture.tensor()}, {"options", columns_}, {"ignore", options_.ignored(region)}});
     return "detect." + picture.format();
 }
 

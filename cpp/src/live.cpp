@@ -11,7 +11,8 @@ public:
 
 private:
     void skipped() override {
-        const Tensors moved = evaluate("extrapolate", {{"objects", tensor("objects")}, {"elapsed", elapsed()}});
+        const Tensors moved =
+            evaluate("extrapolate", {{"objects", tensor("objects")}, {"elapsed", elapsed()}});
         finish(newest_, named(moved, "objects", "tensor"), 0);
     }
 

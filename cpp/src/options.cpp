@@ -28,7 +28,8 @@ constexpr Range RANGES[] = {
 };
 
 [[noreturn]] void unsupported(const char* name) {
-    refuse(name, ": this bundle's graphs do not have it; leave it out or, for the fast preset, write new ones ",
+    refuse(name,
+           ": this bundle's graphs do not have it; leave it out or, for the fast preset, write new ones ",
            "with `tubelet export NEW --weights BUNDLE/weights.safetensors`");
 }
 
@@ -42,7 +43,8 @@ std::map<std::string, float> given_numbers(const Manifest& manifest, const tubel
         const float value = given.*range.field;
         if (value == range.unset) continue;
         if (!within(value, range.least, range.most)) {
-            refuse(range.name, " ", value, ": choose ", range.kind, " from ", range.least, " to ", range.most);
+            refuse(range.name, " ", value, ": choose ", range.kind, " from ", range.least, " to ",
+                   range.most);
         }
         const auto is_it = [&](const Option& option) { return option.name == range.name; };
         if (std::none_of(manifest.options.begin(), manifest.options.end(), is_it)) unsupported(range.name);
@@ -136,7 +138,8 @@ Tensors StreamOptions::class_tensors(const Manifest& manifest) const {
         table.insert(table.end(), {manifest.reported[id], group, static_cast<int64_t>(groups.count(group))});
     }
     const auto classes = static_cast<int64_t>(wanted.size());
-    return {{"wanted", Tensor::of({1, classes}, wanted)}, {"class_table", Tensor::of({1, classes, 3}, table)}};
+    return {{"wanted", Tensor::of({1, classes}, wanted)},
+            {"class_table", Tensor::of({1, classes, 3}, table)}};
 }
 
 Tensor StreamOptions::ignored(const Region& region) const {

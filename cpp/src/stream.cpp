@@ -204,7 +204,8 @@ void Stream::finish(const Pushed& pushed, const Tensor& objects, int64_t positio
     const std::vector<float> rows = objects.slice(2, position, position + 1).floats();
     const std::vector<int64_t> ids = tensor("ids").integers();
     const auto columns = static_cast<size_t>(objects.size(3));
-    if (columns <= SHOWN || rows.size() != ids.size() * columns) misfit("its objects and ids differ in shape");
+    if (columns <= SHOWN || rows.size() != ids.size() * columns)
+        misfit("its objects and ids differ in shape");
     std::map<int64_t, const float*> shown;
     for (size_t row = 0; row < ids.size(); ++row) {
         if (rows[row * columns + SHOWN] != 0) shown[ids[row]] = &rows[row * columns];

@@ -32,7 +32,9 @@ int main(int argc, char** argv) try {
         for (size_t i = 0; i < lap; ++i, ++pushed) {
             const size_t turn = pushed % (2 * count);
             const Recording::Picture& picture = recording.pictures[std::min(turn, 2 * count - 1 - turn)];
-            detector ? stream.push(picture.image()) : stream.push(picture.image(), picture.detections);
+            tubelet::Image image = picture.image();
+            image.lasting = 1;
+            detector ? stream.push(image) : stream.push(image, picture.detections);
             while (const auto frame = stream.read()) objects += frame->objects.size();
         }
         const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;

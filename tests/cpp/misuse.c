@@ -22,8 +22,8 @@ static void record(int holds, int line) {
 static const uint8_t PIXELS[64 * 48 * 3];
 static const float BOX[] = {8, 8, 30, 40}, SCORE[] = {0.99f};
 static const int64_t CLASS[] = {0};
-static const tubelet_image IMAGE = {
-    sizeof IMAGE, TUBELET_RGB, 64, 48, {PIXELS, NULL}, {64 * 3, 0}, TUBELET_NO_TIME, 0, 0};
+static const tubelet_image IMAGE = {sizeof IMAGE, TUBELET_RGB,     64, 48, {PIXELS, NULL},
+                                    {64 * 3, 0},  TUBELET_NO_TIME, 0,  0};
 static const tubelet_detections FOUND = {sizeof FOUND, 1, BOX, SCORE, CLASS};
 
 static tubelet_stream* open_stream(const tubelet_engine* engine, int32_t mode, int32_t every) {

@@ -15,8 +15,8 @@ static void finish(tubelet_stream* stream, tubelet_status status, int index) {
     while (tubelet_stream_read(stream, &frame) == TUBELET_OK && frame) {
         for (size_t i = 0; i < frame->count; ++i) {
             const float* corners = frame->boxes + 4 * i;
-            printf("%d %d %d %f %f %f %f\n", (int)frame->index, frame->keyframe, (int)frame->ids[i], corners[0],
-                   corners[1], corners[2], corners[3]);
+            printf("%d %d %d %f %f %f %f\n", (int)frame->index, frame->keyframe, (int)frame->ids[i],
+                   corners[0], corners[1], corners[2], corners[3]);
         }
     }
 }

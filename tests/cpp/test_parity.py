@@ -67,9 +67,9 @@ def test_formats_and_sizes_that_change_from_frame_to_frame(replay, engine, stree
 def test_late_detections_across_a_cut_and_empty_keyframes(replay, engine, street, mode):
     upside_down = [Picture(picture.image[::-1], "rgb", NOTHING) for picture in street[:12]]
     pictures = street[:10] + upside_down + street[40:53]
-    pythons = track(engine.stream(mode=mode, every=4, max_age=0.2, detector=False), pictures)
+    pythons = track(engine.stream(mode=mode, every=4, max_age=1, detector=False), pictures, rate=5)
     assert any(len(frame.ended_ids) for frame in pythons[:-1])
-    assert_same(replay(pictures, mode=mode, every=4, max_age=0.2, late=1), pythons)
+    assert_same(replay(pictures, mode=mode, every=4, max_age=1, rate=5, late=1), pythons)
 
 
 @pytest.mark.parametrize(

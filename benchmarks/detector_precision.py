@@ -14,10 +14,12 @@ from pycocotools.cocoeval import COCOeval
 import tubelet
 from benchmarks.footage import PEDESTRIANS, describe_scores, parser
 from benchmarks.tracking import MIN_SCORE
+from tubelet.boxes import iou
 from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.program import run_steps
 from tubelet.bundles.sessions import open_session, usable_cores
 from tubelet.detectors.wiring import DETECTIONS, MODEL
+from tubelet.engine.backends.cpu import UNSATURATED, has_fast_int8
 from tubelet.media.mot import Rows, read_sequence
 from tubelet.media.reader import open_source
 from tubelet.models.nms import Nms
@@ -76,8 +78,10 @@ class Detector:
         manifest = bundle.manifest
         steps, select = (manifest.programs[name].steps for name in ("detect.rgb", "select"))
         self.steps, self.seconds = steps[: -len(select)], []
+        settings = None if has_fast_int8() else UNSATURATED
         self.sessions = {
-            s.stage: open_session(bundle.graph(s.stage, precision), threads=threads) for s in self.steps
+            s.stage: open_session(bundle.graph(s.stage, precision), threads=threads, settings=settings)
+            for s in self.steps
         }
         kernels = (manifest.stages[step.stage].kernel for step in steps)
         (suppression,) = (kernel.settings for kernel in kernels if kernel and kernel.kind == "nms")
@@ -116,6 +120,25 @@ def score(samples, detectors):
     return count, {name: average_precision(truth, each, count) for name, each in found.items()}
 
 
+def compare_cached(args, detector):
+    """How near the detector's people come to those in each val sequence's det/NAME.txt, from 0.3 on."""
+    overlaps, differences = [], []
+    for name in PEDESTRIANS["val"]:
+        sequence = read_sequence(args.footage / "val" / name)
+        table = np.loadtxt(args.footage / "val" / name / "det" / f"{args.cached}.txt", delimiter=",")
+        for picture in itertools.islice(open_source(sequence.source).pictures(), 0, 8 * args.step, args.step):
+            cached = table[(table[:, 0] == picture.index + 1) & (table[:, 6] >= 0.3)]
+            corners = np.hstack([cached[:, 2:4], cached[:, 2:4] + cached[:, 4:6]]) - 1
+            boxes, scores, classes = detector(picture.image)
+            pairs = iou(corners, boxes * ((sequence.width, sequence.height) * 2)) * (classes == 0)
+            overlaps.extend(pairs.max(1))
+            differences.extend(abs(scores[pairs.argmax(1)] - cached[:, 6]))
+    print(
+        f"{len(overlaps)} people: {np.mean(np.array(overlaps) > 0.8):.1%} found at IoU 0.8, "
+        f"median IoU {np.median(overlaps):.3f}, median difference in score {np.median(differences):.3f}"
+    )
+
+
 def compare_tracking(args):
     labelled = [read_sequence(args.footage / "val" / name) for name in PEDESTRIANS["val"]]
     for precision in ("fp32", "int8"):
@@ -135,10 +158,13 @@ def main():
     options.add_argument(
         "--tracking", action="store_true", help="compare HOTA on the val pedestrians instead"
     )
+    options.add_argument("--cached", metavar="NAME", help="compare FP32 with det/NAME.txt instead")
     args = options.parse_args()
     if args.tracking:
         return compare_tracking(args)
     bundle = Bundle.open(args.bundle)
+    if args.cached:
+        return compare_cached(args, Detector(bundle, "fp32", args.threads))
     detectors = {key: Detector(bundle, key, args.threads) for key in args.graphs.split(",")}
     for name, samples in (
         ("stills", stills(args.footage)),

@@ -12,6 +12,7 @@ from torch import nn
 
 from tubelet.bundles.sessions import open_session
 from tubelet.detectors.wiring import DETECTIONS
+from tubelet.engine.backends.cpu import UNSATURATED
 
 RED = 200, 30, 60
 IMAGENET = (np.array(RED) / 255 - (0.485, 0.456, 0.406)) / (0.229, 0.224, 0.225)
@@ -113,10 +114,11 @@ def write_model(path, layout, classes=3, size=(160, 160), free=False, **metadata
 
 
 def decoded(bundle, image, precision="fp32"):
-    """What the decode stage gives for an RGB picture: boxes in its pixels, scores and labels, best first."""
+    """What a detector gives for an RGB picture, before any filter: boxes in its pixels, scores and labels."""
     tensors = {"image": image[None]}
-    for step in bundle.manifest.programs["detect.rgb"].steps[:3]:
-        session = open_session(bundle.graph(step.stage, precision))
+    programs = bundle.manifest.programs
+    for step in programs["detect.rgb"].steps[: -len(programs["select"].steps)]:
+        session = open_session(bundle.graph(step.stage, precision), settings=UNSATURATED)
         feed = {
             spec.name: tensors[name] for spec, name in zip(session.get_inputs(), step.inputs, strict=True)
         }

@@ -1,5 +1,6 @@
 """The ONNX graph and FFmpeg's scaler, held to the PyTorch stage."""
 
+import av
 import numpy as np
 import onnxruntime
 import pytest
@@ -9,6 +10,8 @@ from PIL import Image
 from tests.kernels import cases
 from tubelet.bundles.sizing import Canvas
 from tubelet.detectors.resize_graph import resize_graph
+from tubelet.engine.planes import _resized
+from tubelet.media.display import Display
 from tubelet.models.resize import Resize
 
 BYTES = {"mean": [0.0] * 3, "std": [1 / 255] * 3}
@@ -24,6 +27,18 @@ def test_the_graph_is_within_a_rounding_of_the_module(format, sizes):
         frames = cases.frames_of(format, *shape)
         found = [torch.from_numpy(each) for each in session.run(None, {"image": frames.numpy()})]
         torch.testing.assert_close(found, list(module(frames)), atol=level, rtol=0)
+
+
+@pytest.mark.parametrize("sizes", cases.CANVASES)
+def test_planes_give_what_the_module_gives(sizes):
+    module, image = (
+        Resize("rgb", **sizes, **cases.NORMALISATION),
+        np.full((108, 192, 3), (200, 30, 60), np.uint8),
+    )
+    frame = av.VideoFrame.from_ndarray(image, "rgb24")
+    expected = module(torch.from_numpy(image)[None])
+    found = _resized(Display(frame, None).show(frame), module.canvas)[: len(expected)]
+    torch.testing.assert_close(tuple(map(torch.from_numpy, found)), expected, atol=0.05, rtol=0)
 
 
 def test_antialiasing_is_pillows():

@@ -5,6 +5,7 @@ import pytest
 import supervision
 
 from tests.cpp.recording import STREET, decode
+from tests.detectors.models import decoded
 from tests.engine.scenes import Scene, play
 from tubelet import Detections, Engine, TubeletError
 from tubelet.boxes import iou
@@ -114,6 +115,17 @@ def test_the_default_detector_gets_fewer_pixels_and_finds_the_same_objects():
     assert len(half)
     assert half.boxes[:, 0].min() >= width // 2
     assert iou(half.boxes, whole.boxes).max() > 0.7
+
+
+def test_the_default_detector_finds_the_same_in_int8_on_a_real_picture():
+    bundle, (image,) = engine_with(None, detector_size=640).bundle, decode(STREET, 1)
+    (boxes, scores, labels), (others, their_scores, their_labels) = (
+        decoded(bundle, image, precision) for precision in ("fp32", "uint8")
+    )
+    sure = scores > 0.95
+    alike = (labels[sure, None] == their_labels) & (their_scores > 0.85)
+    assert sure.any()
+    assert ((iou(boxes[sure], others) * alike).max(1) > 0.85).all()
 
 
 @pytest.mark.parametrize("mode", ["live", "clip"])

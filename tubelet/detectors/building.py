@@ -93,8 +93,8 @@ def _outputs(
         axes[ROWS] = Axis(*sorted(counts))
     specs = []
     for i, shape in enumerate(shapes):
-        sizes = (ROWS if axis == along and ROWS in axes else size for axis, size in enumerate(shape))
-        specs.append(TensorSpec(f"detector_output_{i}", "float32", ("batch", *sizes)))
+        named = (ROWS if axis == along and ROWS in axes else size for axis, size in enumerate(shape))
+        specs.append(TensorSpec(f"detector_output_{i}", "float32", ("batch", *named)))
     return specs, axes
 
 

@@ -69,7 +69,7 @@ def _with_opset(model: onnx.ModelProto, name: str) -> onnx.ModelProto:
 
 def _body(model: onnx.ModelProto) -> list[str]:
     """The convolutions, but for the first and those that give boxes and scores, and what joins them."""
-    head, inside, names = head_tensors(model), set(), []
+    head, inside, names = head_tensors(model), set[str](), []
     constants = {tensor.name for tensor in model.graph.initializer}
     constants.update(node.output[0] for node in model.graph.node if node.op_type == "Constant")
     convolutions = [i for i, node in enumerate(model.graph.node) if node.op_type == "Conv"] or [0]

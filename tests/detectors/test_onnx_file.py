@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ from torch import nn
 from tests.detectors.models import LAYOUTS, RED, SCORE, RedFinder, decoded, picture, write_model
 from tubelet import Engine, TubeletError
 from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.manifest import OWN_DETECTOR, OwnDetectorSpec
 from tubelet.bundles.sizing import Canvas
 from tubelet.detectors import coco
 from tubelet.detectors.opening import with_detector
@@ -96,6 +98,14 @@ def test_rf_detrs_metadata_gives_its_slots_and_colours(tmp_path, kind, first):
     stored = {"class_id_to_name": names, "means": [0.9, 0.9, 0.9], "stds": [2, 2, 2], "task": "detection"}
     module = RedFinder(kind, 3, colour=(np.array(RED) / 255 - 0.9) / 2)
     assert best_label(write_model(tmp_path / "a.onnx", module, rfdetr_inference=json.dumps(stored))) == "fish"
+
+
+@pytest.mark.parametrize("kind", ["rfdetr", "yolox_decoded"])
+def test_a_format_1_bundles_doubtful_detector_is_read_as_it_was_then(tmp_path, kind):
+    shipped, files = Bundle.open(), {OWN_DETECTOR: write_model(tmp_path / "a.onnx", kind)}
+    old = Bundle(shipped.folder, replace(shipped.manifest, own_detector=OwnDetectorSpec(NAMES)), files)
+    boxes, _, labels = decoded(with_detector(old, None)[0], picture(BOX))
+    assert (boxes[0], labels[0]) == (pytest.approx(BOX, abs=4), "fish")
 
 
 class Crowd(nn.Module):

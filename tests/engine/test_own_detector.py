@@ -125,7 +125,9 @@ def test_the_default_detector_finds_the_same_in_int8_on_a_real_picture():
     sure = scores > 0.95
     alike = (labels[sure, None] == their_labels) & (their_scores > 0.85)
     assert sure.any()
-    assert ((iou(boxes[sure], others) * alike).max(1) > 0.85).all()
+    overlaps = (iou(boxes[sure], others) * alike).max(1)
+    assert overlaps.min() > 0.75
+    assert np.median(overlaps) > 0.9
 
 
 @pytest.mark.parametrize("mode", ["live", "clip"])

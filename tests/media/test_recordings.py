@@ -56,7 +56,7 @@ def test_a_recording_is_never_overwritten():
             Path("a.mp4").chmod(0o600)
         assert kept < set(contents().values())
         kept = set(contents().values())
-    assert len(kept) == 3 * 7
+    assert len(kept) == 3 * 8
     assert len(list(Path().glob("set*/data.yaml"))) == 3
     assert len({path.name.split(".")[1] for path in Path().glob("*.*.*")}) == 2
     assert len(list(tubelet.read("a.jsonl"))) == 5

@@ -52,8 +52,9 @@ def run_to_files(args: argparse.Namespace, start: Start, inputs: Sequence[Path] 
 
 def counter_of(args: argparse.Namespace) -> Counter:
     counter = Counter(lines=_named(args.lines, "line"), zones=_named(args.zones, "zone"), point=args.point)
-    if args.events and not counter.shapes:
-        raise TubeletError("--events: there is nothing to count; add a --line or a --zone")
+    for name in ("events", "counts"):
+        if getattr(args, name) and not counter.shapes:
+            raise TubeletError(f"--{name}: there is nothing to count; add a --line or a --zone")
     return counter
 
 
@@ -67,11 +68,13 @@ def outputs_of(args: argparse.Namespace, source: Source, counter: Counter, input
         source.start_time = args.start_time
     for shape in counter.shapes:
         shape.check_inside(source.width, source.height)
-    if args.sample_rate and not (
-        args.yolo or args.pictures or any(p.suffix.lower() == ".json" for p in args.outputs)
-    ):
+    suffixes = {path.suffix.lower() for path in args.outputs}
+    if args.interval and not (args.counts or ".html" in suffixes):
+        raise TubeletError("--interval: only counts have one; add --counts FILE or -o report.html")
+    if args.sample_rate and not (args.yolo or args.pictures or ".json" in suffixes):
         raise TubeletError("--sample-rate: only a data set has one; add --yolo, --pictures or -o FILE.json")
-    named = {name: getattr(args, name) for name in ("events", "tracks", "yolo", "pictures", "sample_rate")}
+    names = "events", "tracks", "counts", "interval", "yolo", "pictures", "sample_rate"
+    named = {name: getattr(args, name) for name in names}
     return Outputs(args.outputs, source, inputs=inputs, counter=counter, **named)
 
 

@@ -41,7 +41,8 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
         type=Path,
         action="append",
         default=[],
-        help=".jsonl, .txt (MOTChallenge), .csv, .json (COCO), .xml (CVAT) or .mp4 (drawn); may be repeated",
+        help=".jsonl, .txt (MOTChallenge), .csv, .json (COCO), .xml (CVAT), .mp4 (drawn) "
+        "or .html (a report); may be repeated",
     )
     parser.add_argument("--show", action="store_true", help="show the drawn frames in a window; Q stops")
     parser.add_argument("--fps", metavar="N", type=float, help="the frame rate of images (default: 30)")
@@ -92,6 +93,18 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
         "--events", metavar="FILE", type=Path, help="each crossing and visit, as .csv or .jsonl"
     )
     group.add_argument("--tracks", metavar="FILE", type=Path, help="one row a track, as .csv or .jsonl")
+    group.add_argument(
+        "--counts",
+        metavar="FILE",
+        type=Path,
+        help="counts, occupancy and dwell by interval, as .csv or .jsonl",
+    )
+    group.add_argument(
+        "--interval",
+        metavar="SECONDS",
+        type=_interval,
+        help="of the counts and the report's charts (default: a round length that gives up to 24)",
+    )
 
 
 def _shape(text: str) -> tuple[str, list[float]]:
@@ -106,6 +119,12 @@ def _seconds(text: str) -> float:
     if not re.fullmatch(r"\d{1,9}(:[0-5]?\d){0,2}(\.\d*)?|\.\d+", text.strip()):
         raise argparse.ArgumentTypeError(f"{text!r} is not a time, such as 90, 1:30 or 0:01:30.5")
     return sum(float(part) * 60**power for power, part in enumerate(reversed(text.split(":"))))
+
+
+def _interval(text: str) -> float:
+    if (seconds := _seconds(text)) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is under a second; give seconds, such as 900 or 15:00")
+    return seconds
 
 
 def _date(text: str) -> datetime:

@@ -1,7 +1,6 @@
 """Writes CVAT for video 1.1, which keeps tracks and their classes."""
 
 import io
-import math
 import shutil
 import tempfile
 from collections import defaultdict
@@ -11,10 +10,10 @@ from xml.sax.saxutils import escape, quoteattr
 
 from tubelet.analytics.occlusion import Occlusion
 from tubelet.frame import Frame
+from tubelet.media.interpolation import Segment
 from tubelet.media.source import Source
 
 MOST_HELD = 250  # of a track's boxes in memory
-TOLERANCE = 0.03  # of a box's shorter side, by which CVAT's interpolation may miss it; at least a pixel
 
 
 class _Box(NamedTuple):
@@ -32,37 +31,24 @@ class _Track:
         self.lines: list[str] = []
         self.stored: list[tuple[int, int]] = []  # where its earlier lines are: start, length
         self.last: _Box | None = None  # not yet among the lines
-        self._key: _Box | None = None
-        self._slopes = [(-math.inf, math.inf)] * 4  # from the keyframe, that pass near every box since
+        self._segment: Segment | None = None  # from the last keyframe
 
     def add(self, box: _Box) -> None:
         if last := self.last:
             shown = not (box.outside or last.outside)
-            self._settle(last, keyframe=not (shown and self._key and self._reaches(last, box)))
+            skipped = shown and self._segment and self._segment.extends(last[:2], box[:2])
+            self._settle(last, keyframe=not skipped)
             if not shown or box.occluded != last.occluded:
-                self._key = None  # so this box will be one
+                self._segment = None  # so this box will be one
         self.last = box
 
     def finish(self) -> None:
         assert self.last
         self._settle(self.last, keyframe=True)
 
-    def _reaches(self, between: _Box, box: _Box) -> bool:
-        assert self._key
-        (x0, y0, x1, y1), start = between.corners, self._key.frame
-        slack = max(1.0, TOLERANCE * min(x1 - x0, y1 - y0))
-        for corner, origin in enumerate(self._key.corners):
-            (low, high), offset = self._slopes[corner], between.corners[corner] - origin
-            low = max(low, (offset - slack) / (between.frame - start))
-            high = min(high, (offset + slack) / (between.frame - start))
-            self._slopes[corner] = low, high
-            if not low <= (box.corners[corner] - origin) / (box.frame - start) <= high:
-                return False
-        return True
-
     def _settle(self, box: _Box, keyframe: bool) -> None:
         if keyframe:
-            self._key, self._slopes = box, [(-math.inf, math.inf)] * 4
+            self._segment = Segment(box[:2])
         corners = 'xtl="{:.2f}" ytl="{:.2f}" xbr="{:.2f}" ybr="{:.2f}"'.format(*box.corners)
         flags = f'keyframe="{keyframe:d}" outside="{box.outside:d}" occluded="{box.occluded:d}"'
         self.lines.append(f'<box frame="{box.frame}" {flags} {corners}/>\n')

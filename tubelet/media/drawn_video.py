@@ -1,112 +1,30 @@
-"""Writes the drawn frames as H.264 that a browser plays."""
+"""Writes the drawn frames as a video."""
 
-import contextlib
-from fractions import Fraction
+import functools
 from pathlib import Path
-
-import av
-import numpy as np
-from av.video.reformatter import ColorPrimaries, ColorRange, Colorspace, ColorTrc, VideoReformatter
-from numpy.typing import NDArray
 
 from tubelet.analytics.counting import Counter
 from tubelet.frame import Frame
-from tubelet.media.canvas import Canvas
-from tubelet.media.display import ShownImage, planes_of
 from tubelet.media.drawing import Painter
-from tubelet.media.growing import SYNC_SECONDS, GrowingFile
-from tubelet.media.sound import SoundTrack
+from tubelet.media.encoding import Encoder
 from tubelet.media.source import Source
 
-TIME_BASE = Fraction(1, 90_000)
-LONGEST_FRAME = 6 * 3600  # seconds; MP4 cannot show one for much longer, so a camera's gap is cut to this
 # A third of the time of `veryfast`. It has no B-frames, so a variable frame rate keeps its true length.
 ENCODER = {"preset": "ultrafast", "crf": "25", "x264-params": "deblock=0,0"}
-# Nothing is written before the first fragment, and no index grows in memory.
-FRAGMENTS = {
-    "movflags": "+empty_moov+delay_moov+default_base_moof+skip_trailer",
-    "frag_duration": str(round(1e6 * SYNC_SECONDS)),
-    "flush_packets": "1",
-}
-LUMA_WEIGHTS = {Colorspace.ITU601: (0.299, 0.587, 0.114), Colorspace.ITU709: (0.2126, 0.7152, 0.0722)}
-SMPTE_170M = 6  # FFmpeg's number for BT.601, as a stream's tag
 
 
 class DrawnVideoWriter:
     def __init__(self, path: Path, source: Source, counter: Counter | None = None) -> None:
-        self._source, self._painter = source, Painter(source.width, source.height, counter)
-        self._reformatter = VideoReformatter()
-        self._pts, self._began = -1, 0.0
-        self._file = GrowingFile(path) if source.live else None
-        if self._file:  # in fragments, which play without the index that a kill would leave unwritten
-            self._container = av.open(self._file, "w", "mp4", container_options=FRAGMENTS)
-        else:
-            path.touch()  # or a folder that cannot be written would be found out only at the first frame
-            self._container = av.open(
-                f"file:{path}", "w", "mp4", container_options={"movflags": "+faststart"}
-            )
-        rate = Fraction(min(source.frame_rate, 240)).limit_denominator(1001) or Fraction(1, 1001)
-        self._duration = round(1 / (rate * TIME_BASE))
-        options = ENCODER | ({"tune": "zerolatency"} if source.live else {})
-        self._stream = self._container.add_stream("libx264", rate, options, time_base=TIME_BASE)
-        assert isinstance(self._stream, av.VideoStream)
-        self._codec = codec = self._stream.codec_context
-        # 4:2:0 needs even sides.
-        codec.width, codec.height = source.width + source.width % 2, source.height + source.height % 2
-        codec.pix_fmt, codec.thread_type, codec.time_base = "yuv420p", "AUTO", TIME_BASE
-        codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
-        codec.color_range = ColorRange.MPEG
-        self._sound = source.sound and SoundTrack(source.sound[0], self._container)
+        size, options = (
+            (source.width, source.height),
+            ENCODER | ({"tune": "zerolatency"} if source.live else {}),
+        )
+        self._painter = Painter(*size, counter)
+        self._encoder = Encoder(path, size, source.frame_rate, options, grows=source.live, sound=source.sound)
 
     def write(self, frame: Frame) -> None:
         pixels = vars(frame)["_image"]  # `frame.image` would convert it
-        if self._pts < 0:
-            self._start(frame, pixels.matrix if isinstance(pixels, ShownImage) else Colorspace.ITU709)
-        picture = av.VideoFrame(self._codec.width, self._codec.height, "yuv420p")
-        for plane, given in zip(planes_of(picture), self._planes(pixels), strict=True):
-            rows, columns = given.shape
-            plane[:rows, :columns] = given
-            plane[rows:], plane[:, columns:] = plane[rows - 1], plane[:, columns - 1 : columns]
-        self._painter.draw(frame, Canvas.on_planes(picture, LUMA_WEIGHTS[self._matrix]))
-        self._began += max(0, frame.time - self._began - self._pts * TIME_BASE - LONGEST_FRAME)
-        self._pts = max(self._pts + 1, round((frame.time - self._began) / TIME_BASE))
-        picture.pts, picture.time_base = self._pts, TIME_BASE
-        self._encode(picture)
+        self._encoder.write(pixels, frame.time, functools.partial(self._painter.draw, frame))
 
     def close(self) -> None:
-        with self._file or contextlib.nullcontext():
-            with (
-                self._container,
-                contextlib.closing(self._sound) if self._sound else contextlib.nullcontext(),
-            ):
-                if self._pts >= 0:
-                    self._encode(None)
-            self._commit()
-
-    def _start(self, first: Frame, matrix: Colorspace) -> None:
-        self._matrix, self._began = matrix, first.time if self._source.start > 0 else 0.0
-        self._codec.colorspace = SMPTE_170M if matrix == Colorspace.ITU601 else matrix
-        self._container.start_encoding()
-        if self._sound and self._source.sound:
-            self._sound.start_at(self._source.sound[1] + self._began)
-
-    def _planes(self, pixels: ShownImage | NDArray[np.uint8]) -> list[NDArray[np.uint8]]:
-        if isinstance(pixels, ShownImage):
-            return pixels.planes()
-        rgb = av.VideoFrame.from_numpy_buffer(np.ascontiguousarray(pixels), "rgb24")
-        colours = {"dst_colorspace": self._matrix, "dst_color_range": ColorRange.MPEG}
-        return planes_of(self._reformatter.reformat(rgb, format="yuv420p", threads=1, **colours))
-
-    def _encode(self, picture: av.VideoFrame | None) -> None:
-        for packet in self._codec.encode(picture):
-            packet.stream = self._stream
-            packet.duration = self._duration  # counts only for the last frame
-            end = float(((packet.pts or 0) + self._duration) * TIME_BASE)
-            self._container.mux(packet)
-            if self._sound:
-                self._sound.advance(end)
-        self._commit()
-
-    def _commit(self) -> None:
-        if self._file and self._file.pending:
-            self._file.commit()
+        self._encoder.close()

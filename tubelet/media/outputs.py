@@ -14,7 +14,16 @@ from tubelet.analytics.tables import Track, TrackTable
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
 from tubelet.media.claims import Claim, clear_leftovers, set_aside
-from tubelet.media.formats import EVENT_FORMATS, FORMATS, PICTURES, TRACK_FORMATS, YOLO, Format, Setting
+from tubelet.media.formats import (
+    COUNT_FORMATS,
+    EVENT_FORMATS,
+    FORMATS,
+    PICTURES,
+    TRACK_FORMATS,
+    YOLO,
+    Format,
+    Setting,
+)
 from tubelet.media.growing import Syncer, sync
 from tubelet.media.handover import Handover
 from tubelet.media.pictures import WRITTEN_NAMES
@@ -54,6 +63,8 @@ class Outputs:
         counter: Counter | None = None,
         events: Path | None = None,
         tracks: Path | None = None,
+        counts: Path | None = None,
+        interval: float | None = None,
         yolo: Path | None = None,
         pictures: Path | None = None,
         sample_rate: float | None = None,
@@ -63,11 +74,12 @@ class Outputs:
             inputs: files besides the source's that must not be written over.
             counter: it is given each frame, and drawn on the video.
             events, tracks: tables of the counter's events and of the tracks.
+            counts, interval: a table of its counts, and the seconds of a row there and in the report.
             yolo, pictures: folders for a YOLO data set, and for the pictures that a COCO file names.
             sample_rate: how many frames a second go into those and the COCO file.
         """
         self._source, self._counter, self._table = source, counter or Counter(), TrackTable()
-        self._setting = Setting(source, self._counter, sample_rate)
+        self._setting = Setting(source, self._counter, sample_rate, interval)
         self.labels: collections.Counter[str] = collections.Counter()  # of the tracks that have ended
         self.written: list[Path] = []  # once it has ended
         self._failures: list[str] = []
@@ -75,6 +87,7 @@ class Outputs:
         self._syncer: Syncer | None = None
         self._handover: Handover | None = None
         wanted = [(path, _format(path, FORMATS)) for path in paths]
+        wanted += [(counts, _format(counts, COUNT_FORMATS))] if counts else []
         self._journal = _journal(wanted) if source.live else None
         tables = (self._journal, FORMATS), (events, EVENT_FORMATS), (tracks, TRACK_FORMATS)
         wanted += [(path, _format(path, formats)) for path, formats in tables if path]

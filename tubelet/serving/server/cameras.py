@@ -25,7 +25,7 @@ logger = logging.getLogger(__name__)
 
 
 class Camera:
-    """Once it is `attached`, whatever ends its tracking is followed by another attempt."""
+    """Once it has connected or is `attached`, whatever ends its tracking is followed by another attempt."""
 
     def __init__(
         self, name: str, attachment: Attachment, hosts: CameraHosts, service: Service, *, attached: bool
@@ -64,10 +64,11 @@ class Camera:
             if not self.connected.done():
                 self.connected.set_result(failure)
             last_lines = self.results.ending() if self.results else []
-            tracked, self.run, self.results, self.since, self.frames = self.run, None, None, None, 0
-            if ending.done() or not self.attached:
+            tracked = self.run is not None
+            self.run, self.results, self.since, self.frames = None, None, None, 0
+            if ending.done() or (not self.attached and self.connected.result()):
                 break
-            why = explain(failure) if failure else "its stream ended"
+            why = failure.detail if failure else "its stream ended"
             if why != self.error:
                 logger.warning("camera %s is not tracked, and will be tried again: %s", self.name, why)
             self.error = why
@@ -78,7 +79,7 @@ class Camera:
         ending.cancel()
         self._end_subscriptions(last_lines + [problem(STOPPING)] * service.draining.is_set())
 
-    async def _attempt(self, ending: asyncio.Future[None]) -> Exception | None:
+    async def _attempt(self, ending: asyncio.Future[None]) -> HTTPException | None:
         if ending.done() and self.attached:
             return None
         try:
@@ -90,8 +91,10 @@ class Camera:
                 if not self.connected.done():
                     self.connected.set_result(None)
                 await self._follow(run, slot, ending)
+        except HTTPException as error:  # made anew, since a traceback would keep the camera's frames
+            return HTTPException(error.status_code, error.detail, error.headers)
         except Exception as error:
-            return error.with_traceback(None) if isinstance(error, HTTPException) else error
+            return HTTPException(400 if isinstance(error, TubeletError) else 500, explain(error))
         return None
 
     def _connect(self, slot: Slot) -> Run:

@@ -143,6 +143,8 @@ def measure(args, peaks):
     options += ["--detector", args.detector] if args.detector else []
     with tempfile.TemporaryDirectory() as folder, serving(*options) as (address, process):
         for name, kinds in loads(Path(folder)):
+            if not re.search(args.loads, name):
+                continue
             Path(f"/proc/{process}/clear_refs").write_text("5")  # the high-water mark starts again
             streams = reserved = 0
             with ThreadPoolExecutor(CLIENTS) as threads:
@@ -169,9 +171,10 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cap", type=int, default=4000, help="the server's --max-memory-mb")
     parser.add_argument("--detector", help="default: the shipped one")
+    parser.add_argument("--loads", default="", help="only those whose names match this pattern")
     parser.add_argument("--json", type=Path, help="a results file to keep the figures in")
     args, peaks = parser.parse_args(), []
-    record(args, "serve_memory", measure(args, peaks))
+    record(args, Path(args.detector or "shipped detector").stem, measure(args, peaks))
     return int(max(peaks) > args.cap * 1e6)
 
 

@@ -19,6 +19,7 @@ from tubelet.serving.server.memory import SPARE, stream_bytes
 from tubelet.serving.server.server import Server
 from tubelet.serving.server.settings import Limits, Settings
 
+CLIP = {"mode": "clip"}
 HANDSHAKE = (
     "GET /v1/stream HTTP/1.1\nHost: localhost\nUpgrade: websocket\nConnection: Upgrade\n"
     "Sec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\nSec-WebSocket-Version: 13\n\n"
@@ -48,8 +49,8 @@ def reserved(server):
 
 
 def test_a_stream_that_does_not_fit_waits_for_one_to_end(serve, video, alone):
-    one = stream_bytes("websocket", "clip", Limits(frame_bytes=50_000), 96 * 64)
-    upload = stream_bytes("upload", "clip", Limits(), 96 * 64, 1.5)
+    one = stream_bytes("websocket", CLIP, Limits(frame_bytes=50_000), 96 * 64)
+    upload = stream_bytes("upload", CLIP, Limits(), 96 * 64, 1.5)
     server = serve(memory_bytes=SPARE + max(upload, one) + one // 2, frame_bytes=50_000)
     with server.socket("mode=clip") as first, server.socket("mode=clip") as second:
         first.send(encode(scene()))
@@ -74,6 +75,12 @@ def test_a_video_that_could_never_fit_is_refused_before_a_frame_is_decoded(serve
     assert "all streams together have 120; send smaller frames" in answer.text
 
 
+def test_rare_keyframes_reserve_the_feature_maps_between_them(serve, video):
+    server = serve(memory_bytes=SPARE + stream_bytes("upload", CLIP, Limits(), 96 * 64, 1.5))
+    given = ({}, {"every": 100}, {"budget": 0.02}, {"every": 100, "mode": "live"})
+    assert [server.track(video, **options).status_code for options in given] == [200, 413, 413, 200]
+
+
 def test_memory_that_the_process_really_holds_counts_too(serve, video, monkeypatch):
     server = serve(memory_bytes=10 * SPARE)
     monkeypatch.setattr(memory, "resident_bytes", lambda: 10 * SPARE)
@@ -87,7 +94,7 @@ def test_memory_that_the_process_really_holds_counts_too(serve, video, monkeypat
 def test_a_video_that_grows_is_held_to_the_limits(serve, alone, tmp_path, name, codec, pix_fmt):
     video = growing(tmp_path / name, (1280, 720), codec, pix_fmt)
     assert serve().track(video).text == alone(video)
-    small = stream_bytes("upload", "clip", Limits(), 96 * 64, 1.5)
+    small = stream_bytes("upload", CLIP, Limits(), 96 * 64, 1.5)
     for limits, why in [
         ({"frame_pixels": 10_000}, "over the limit of 10,000 pixels"),
         ({"memory_bytes": SPARE + small + 1_000_000}, "MB of memory"),

@@ -1,6 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import numpy as np
 import pytest
 
 from tests.serving.staged import PATIENCE, wait_for
@@ -49,6 +50,14 @@ def test_calls_that_wait_run_as_one_batch():
 
 def test_the_cpu_answers_each_detection_as_it_is_done():
     assert queue_up([1, 2, 3], "cpu")[0] == [[1], [2], [3]]
+
+
+def test_a_large_output_is_not_left_in_the_back_ends_own_memory(monkeypatch):
+    arena = np.arange(1_000_000, dtype=np.float32)
+    monkeypatch.setattr(Gated, "run", lambda *_: [{"features": arena[:600_000]}])
+    (answer,) = SharedBackend(Gated(), Metrics()).run("clip", [{}])
+    assert np.array_equal(answer["features"], arena[:600_000])
+    assert not np.shares_memory(answer["features"], arena)
 
 
 def test_a_call_that_fails_takes_no_other_of_its_batch_with_it():

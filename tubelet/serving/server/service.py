@@ -67,7 +67,7 @@ class Slot:
         return HTTPException(413, f"{frames} are over the limit of {limit:,} pixels; scale them down")
 
     def _reserve(self) -> None:
-        size = stream_bytes(self.kind, self._keywords["mode"], self.limits, self._pixels, self._depth)
+        size = stream_bytes(self.kind, self._keywords, self.limits, self._pixels, self._depth)
         self._budget.grow(self._reservation, size)
 
     async def call(self, function: Callable[..., T], *arguments: Any) -> T:

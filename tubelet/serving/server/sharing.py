@@ -8,10 +8,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tubelet.engine.backends.base import Backend
 from tubelet.serving.server.metrics import Metrics
 
 LARGEST_BATCH = 16
+LARGE_TENSOR = 500_000  # bytes
 
 
 @dataclass
@@ -76,10 +79,18 @@ class SharedBackend(Backend):
         try:
             answers = iter(self._backend.run(program, [each for call in batch for each in call.requests]))
             for call in batch:
-                call.outcome = [next(answers) for _ in call.requests]
+                call.outcome = [_owned(next(answers)) for _ in call.requests]
         except Exception as error:
             if len(batch) == 1:
                 batch[0].outcome = error
                 return
             for call in batch:  # only the stream that caused it must fail
                 self._answer(program, [call])
+
+
+def _owned(answer: dict[str, Any]) -> dict[str, Any]:
+    """ONNX Runtime's outputs lie in its arena, which would keep for good all that streams once held."""
+    return {
+        name: value.copy() if isinstance(value, np.ndarray) and value.nbytes > LARGE_TENSOR else value
+        for name, value in answer.items()
+    }

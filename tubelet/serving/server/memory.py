@@ -1,8 +1,6 @@
 """The memory budget: the most that each stream can come to hold, and whether there is room for it."""
 
-import ctypes
 import math
-import platform
 import threading
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -77,12 +75,6 @@ def default_budget() -> int:
 
 def resident_bytes() -> int:
     return psutil.Process().memory_info().rss
-
-
-def trim_heap() -> None:
-    """glibc keeps what a thread frees for that thread's arena, where the next stream could not use it."""
-    if platform.libc_ver()[0] == "glibc":
-        ctypes.CDLL(None).malloc_trim(0)
 
 
 @dataclass

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import gc
 import logging
 import math
 import os
@@ -17,7 +18,7 @@ import uvicorn
 from tubelet.engine.engine import Engine
 from tubelet.errors import TubeletError
 from tubelet.serving.scratch import clear_abandoned
-from tubelet.serving.server import memory
+from tubelet.serving.server import heap, memory
 from tubelet.serving.server.app import create_app
 from tubelet.serving.server.cameras import Cameras
 from tubelet.serving.server.service import Service
@@ -44,6 +45,7 @@ class Server(uvicorn.Server):
         with contextlib.ExitStack() as stack:
             self._cameras = stack.enter_context(contextlib.closing(Cameras(self.service)))
             self._socket = stack.enter_context(_listen(settings.host, settings.port))
+            stack.callback(gc.unfreeze)
             self._held = stack.pop_all()
         self._stalls = Stalls(create_app(self.service, self._cameras), settings.limits.idle_seconds)
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
@@ -111,6 +113,9 @@ class Server(uvicorn.Server):
             clear_abandoned()
             engine = self._open_engine()
             _warm_up(engine)
+            heap.map_large_blocks()
+            heap.trim()
+            gc.freeze()  # so that collecting after each stream takes no time
             budget.engine = memory.resident_bytes() + memory.SPARE
             if budget.for_streams <= 0:
                 raise TubeletError(
@@ -137,7 +142,6 @@ def _warm_up(engine: Engine) -> None:
         for shape in WARM_UP:
             stream.push(np.zeros(shape, np.uint8))
             stream.flush()
-    memory.trim_heap()
 
 
 def _listen(host: str, port: int) -> socket.socket:

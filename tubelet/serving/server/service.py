@@ -15,7 +15,8 @@ from tubelet.engine.engine import Engine
 from tubelet.engine.options import Mode
 from tubelet.engine.stream import Stream
 from tubelet.media.source import Source
-from tubelet.serving.server.memory import Budget, Reservation, stream_bytes, trim_heap
+from tubelet.serving.server import heap
+from tubelet.serving.server.memory import Budget, Reservation, stream_bytes
 from tubelet.serving.server.metrics import Metrics
 from tubelet.serving.server.options import Options
 from tubelet.serving.server.replies import RETRY
@@ -41,7 +42,7 @@ class Slot:
         self._reserve()
         self.cleanup = contextlib.ExitStack()
         self.cleanup.callback(self._budget.end, self._reservation)
-        self.cleanup.callback(trim_heap)
+        self.cleanup.callback(heap.trim)
         self._thread = ThreadPoolExecutor(1, thread_name_prefix=f"tubelet-{kind}")
 
     def configure(self, options: Options, default_mode: Mode) -> Stream:

@@ -55,7 +55,8 @@ class _Watched:
         self._container.close()
 
     def demux(self, stream: av.VideoStream) -> Iterator[av.Packet]:
-        decoder, slot, sized = stream.codec_context, self._slot, False
+        decoder, slot = stream.codec_context, self._slot
+        sized = _admit(stream, slot) > 0
         decoder.options = {**decoder.options, "max_pixels": str(slot.limits.frame_pixels + PADDING)}
         decoder.thread_type = "SLICE"  # frame threads would each decode a larger frame unnoticed
         for packet in self._container.demux(stream):

@@ -5,7 +5,9 @@ import time
 import numpy as np
 
 from tests.media.clips import scene, write_video
+from tubelet.engine import detection_source
 from tubelet.engine.backends.cpu import CpuBackend
+from tubelet.frame import as_array
 
 PATIENCE = 120  # seconds before a wait is taken for a hang
 COMMAND = "import sys, tubelet.cli.main as cli; sys.exit(cli.main())"
@@ -32,7 +34,12 @@ def find(image):
     return {"det_boxes": boxes, "det_scores": scores, "det_classes": np.zeros((1, 4), np.int64)}
 
 
+def whole_frame(manifest, program, image, format):
+    return f"{program}.{format}", {"image": as_array(image)}
+
+
 def install(assign=setattr):
+    assign(detection_source, "frame_inputs", whole_frame)
     assign(CpuBackend, "load", load)
     assign(CpuBackend, "run", run)
 

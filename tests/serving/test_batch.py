@@ -84,6 +84,28 @@ def test_a_users_detector_counts_among_the_settings_by_its_content(batch):
     assert "4 tracked" in batch(*options)[1]
 
 
+def test_each_video_gets_its_events_and_counts_and_the_summary_their_totals(batch, capsys):
+    for name in ("a.mp4", "b.mp4"):
+        clip(Path("walks", name), frames=36)
+    shapes = "--line", "=door=40,0,40,64", "--zone", "30,30,96,30,96,64,30,64"
+    main(["track", "walks/a.mp4", "--backend", "cpu", *shapes, "--events", "events.csv"])
+    capsys.readouterr()
+    for done in ("2 tracked", "2 already done"):
+        summary = batch(*shapes, source="walks")[1]
+        assert done in summary
+        assert "Across =door: left none; right 2 person\nVisits to zone 1: 2 person\n" in summary
+    events = Path("events.csv").read_text()
+    assert results()["b.mp4.events.csv"] == events
+    assert results()["b.mp4.counts.csv"].splitlines() == [
+        "name,event,label,count,seconds",
+        "'=door,right,person,1,",
+        f"zone 1,exit,person,1,{events.splitlines()[-1].split(',')[-1]}",
+        "zone 1,enter,person,1,",
+    ]
+    assert "misses the frame" in batch("--line", "500,0,500,64", source="walks")[1]
+    assert results() == {}
+
+
 def test_a_bad_video_fails_alone_and_is_listed_each_time(batch):
     Path("in/bad.mp4").write_text("rubbish")
     Path("in/gone.mp4").symlink_to("nowhere.mp4")
@@ -239,6 +261,7 @@ def test_both_folders_may_be_on_another_file_system(batch, alone, tmp_path):
         ("", {"source": "empty"}, "holds no video"),
         ("", {"source": "nothing://me:secret@127.0.0.1/videos"}, "nothing:// cannot be opened"),
         ("", {"output": "in/a.mp4"}, "cannot be written"),
+        ("--line 1,2,3", {}, "needs four numbers"),
         ("--format doc", {}, "choose from jsonl"),
         ("--format mp4", {"output": "in"}, "would be read as input"),
         ("--classes unicorn", {}, "class 'unicorn': unknown"),

@@ -1,5 +1,6 @@
 """The memory budget, and the ways in which a client could get round it."""
 
+import contextlib
 import copy
 import json
 import socket
@@ -128,6 +129,18 @@ def test_a_websocket_that_would_fill_a_buffer_is_cut_off(serve, first, repeated)
         image = encode(scene())
         polite.send([image[:50], image[50:]])
         assert json.loads(polite.recv(PATIENCE))["frame"] == 0
+
+
+def test_a_websocket_that_has_been_ended_buffers_no_more(serve):
+    server, message = serve(), Frame(Opcode.BINARY, bytes(15_000_000)).serialize(mask=True)
+    with server.raw(HANDSHAKE) as connection, connection.makefile("rb") as answer:
+        assert answer.read(12) == b"HTTP/1.1 101"
+        (protocol,) = (each for each in server.server.server_state.connections if hasattr(each, "frames"))
+        connection.sendall(Frame(Opcode.BINARY, b"rubbish").serialize(mask=True) + message[:100])
+        assert b"not a whole image" in answer.read()
+        with contextlib.suppress(ConnectionError):
+            connection.sendall(message[100:-1])
+        assert not protocol.conn.reader.buffer
 
 
 def test_a_budget_that_the_engine_alone_exceeds_is_told_at_the_start(engine):

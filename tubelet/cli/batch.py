@@ -23,6 +23,11 @@ def add_parser(subparsers: Any) -> None:
         help="jsonl (default), or another that `track -o` writes; may be repeated",
     )
     parser.add_argument("--scheduler", metavar="ADDRESS", help="a Dask scheduler, such as tcp://head:8786")
+    group = parser.add_argument_group("counting", "Each video gets NAME.events.csv and NAME.counts.csv.")
+    for kind, points in (("line", "X0,Y0,X1,Y1"), ("zone", "X0,Y0,X1,Y1,X2,Y2...")):
+        group.add_argument(
+            f"--{kind}", metavar=f"[NAME=]{points}", action="append", default=[], help="as for `track`"
+        )
     add_tracking_options(parser)
     add_detector_options(parser)
     add_engine_options(parser)
@@ -34,7 +39,10 @@ def run(args: argparse.Namespace) -> int:
     from tubelet.serving.batch.summary import run_and_report
 
     engine = {**detector_options(args), **engine_options(args)}
-    batch = Batch(args.folder, args.output, args.formats or ["jsonl"], tracking_options(args), engine)
+    counting = {name: getattr(args, name) for name in ("line", "zone")}
+    batch = Batch(
+        args.folder, args.output, args.formats or ["jsonl"], tracking_options(args), engine, counting
+    )
     outcomes = run_and_report(batch, args.scheduler)
     if any(outcome.failure for outcome in outcomes):
         return Status.FAILED

@@ -14,6 +14,9 @@ from tubelet.bundles.cache import checksum
 from tubelet.bundles.manifest import MANIFEST
 from tubelet.errors import TubeletError
 from tubelet.serving.batch.folder import RECORDS, Folder
+from tubelet.serving.counting import Counts
+
+EVENTS, COUNTS = ".events.csv", ".counts.csv"
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Job:
     formats: tuple[str, ...]  # such as ".jsonl"
     tracking: dict[str, Any]  # keywords of `tubelet.track`
     engine: dict[str, Any]  # keywords of `tubelet.Engine`
+    counting: dict[str, Any]  # keywords of `open_counter`; none if nothing is counted
     settings: str  # their digest
     # Where this run moves the results that are no longer current.
     earlier: str = field(
@@ -32,7 +36,7 @@ class Job:
     @property
     def endings(self) -> tuple[str, ...]:
         """What follows a video's name in the names of its results."""
-        return self.formats
+        return (*self.formats, EVENTS, COUNTS) if self.counting else self.formats
 
 
 @dataclass(frozen=True)
@@ -42,15 +46,16 @@ class Outcome:
     skipped: bool = False  # an earlier run finished it
     damage: str | None = None  # what was lost; the good frames were written
     failure: str | None = None  # why nothing was written
-    counts: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)  # as `Counter.counts`
+    counts: Counts = field(default_factory=dict)
     set_aside: tuple[str, ...] = ()  # files that were moved to `Job.earlier`
 
 
-def digest_settings(tracking: dict[str, Any], engine: dict[str, Any]) -> str:
+def digest_settings(tracking: dict[str, Any], engine: dict[str, Any], counting: dict[str, Any]) -> str:
     """Changes when the results may. Files count by their content, wherever they lie."""
     settings = {
         **tracking,
         **engine,
+        **counting,
         "bundle": Bundle.open(engine.get("bundle")).folder / MANIFEST,
         "threads": None,
         "version": version("tubelet"),

@@ -8,6 +8,7 @@ from pathlib import Path
 from tubelet.serving.batch.folder import RECORDS
 from tubelet.serving.batch.job import Job
 from tubelet.serving.batch.listing import Video
+from tubelet.serving.counting import Counts
 
 SAMPLE = 65_536  # bytes from a video's start, middle and end
 
@@ -21,7 +22,7 @@ class Receipt:
     damage: str | None = None
     origin: str | None = None  # where the video lay
     fingerprint: str | None = None
-    counts: dict[str, dict[str, dict[str, int]]] = field(default_factory=dict)
+    counts: Counts = field(default_factory=dict)
 
     def is_of(self, job: Job, video: Video) -> bool:
         """Whether it is for this very video, which may have been moved or copied since."""

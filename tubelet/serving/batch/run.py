@@ -14,6 +14,7 @@ from tubelet.serving.batch.job import Job, Outcome, digest_settings
 from tubelet.serving.batch.listing import SUFFIXES, list_videos
 from tubelet.serving.batch.results import finished, withdraw
 from tubelet.serving.batch.work import open_engine, process
+from tubelet.serving.counting import open_counter
 from tubelet.serving.scratch import clear_abandoned
 
 FILES = ("bundle", "detector", "labels")
@@ -30,8 +31,10 @@ class Batch:
         formats: Sequence[str],
         tracking: dict[str, Any],
         engine: dict[str, Any],
+        counting: dict[str, Any] | None = None,
     ) -> None:
-        """tracking: keywords of `Engine.stream`; engine: keywords of `Engine`."""
+        """tracking, engine, counting: keywords of `Engine.stream`, `Engine` and `open_counter`."""
+        counting = counting if counting and open_counter(**counting).shapes else {}
         folders = Folder.at(source), Folder.at(output)
         suffixes = tuple(dict.fromkeys(f".{name.lower().lstrip('.')}" for name in formats))
         for suffix in suffixes:
@@ -43,7 +46,8 @@ class Batch:
                     f"{folders[1]}: drawn videos would be read as input; choose another output"
                 )
         engine = {name: _located(value) if name in FILES else value for name, value in engine.items()}
-        self.job = Job(*folders, suffixes, tracking, engine, digest_settings(tracking, engine))
+        options = tracking, engine, counting
+        self.job = Job(*folders, suffixes, *options, digest_settings(*options))
         self.listing = list_videos(*folders)
 
     def __len__(self) -> int:

@@ -1,5 +1,6 @@
 """Takes a batch run to its end at the terminal: progress bar, Ctrl-C, closing summary."""
 
+import collections
 import contextlib
 import signal
 import time
@@ -7,6 +8,7 @@ from collections.abc import Iterator
 
 from tqdm import tqdm
 
+from tubelet.analytics.counting import describe
 from tubelet.serving.batch.job import Outcome
 from tubelet.serving.batch.run import Batch
 
@@ -37,6 +39,7 @@ def _summary(batch: Batch, outcomes: list[Outcome], seconds: float) -> Iterator[
     if tracked:
         frames = sum(each.frames for each in tracked)
         yield f"{frames} frames, {frames / seconds:.1f} frames a second, written to {str(batch.job.output)!r}"
+    yield from _totals(outcomes)
     if batch.listing.others:
         yield f"Note: {batch.listing.others} other files are not named like videos"
     if aside := sorted(name for each in outcomes for name in each.set_aside):
@@ -47,3 +50,17 @@ def _summary(batch: Batch, outcomes: list[Outcome], seconds: float) -> Iterator[
     for each in sorted(outcomes, key=lambda each: (bool(each.failure), each.name)):
         if each.failure or each.damage:
             yield f"{'Failed' if each.failure else 'Damaged'}: {each.name!r}: {each.failure or each.damage}"
+
+
+def _totals(outcomes: list[Outcome]) -> Iterator[str]:
+    """Over all the videos that have results, also from earlier runs."""
+    totals: dict[str, dict[str, collections.Counter[str]]] = {}
+    for outcome in outcomes:
+        for name, moves in outcome.counts.items():
+            for move, labels in moves.items():
+                totals.setdefault(name, {}).setdefault(move, collections.Counter()).update(labels)
+    for name, total in totals.items():
+        if "enter" in total:
+            yield f"Visits to {name}: {describe(total['exit'])}"
+        else:
+            yield f"Across {name}: " + "; ".join(f"{move} {describe(each)}" for move, each in total.items())

@@ -55,7 +55,7 @@ def _engine(job: Job, shared_folder: Path) -> Engine:
     key = job.settings, job.engine.get("threads")
     with _opening:
         if key not in _engines:
-            if digest_settings(job.tracking, job.engine) != job.settings:
+            if digest_settings(job.tracking, job.engine, job.counting) != job.settings:
                 raise TubeletError(
                     "its Tubelet, bundle or detector is not the client's; install the same on both"
                 )

@@ -9,10 +9,11 @@ from pydantic import BaseModel, Field
 
 from tubelet.media.addresses import network
 from tubelet.media.source import DEFAULT_TIMEOUT
+from tubelet.serving.counting import Counts
 from tubelet.serving.server.cameras import Camera, Cameras
 from tubelet.serving.server.options import CAMERA_NAME, Attachment
 from tubelet.serving.server.replies import JsonLines
-from tubelet.serving.server.schema import COUNTS, SECONDS, Counts, Lost, Seconds, lines_of
+from tubelet.serving.server.schema import COUNTS, SECONDS, Lost, Seconds, lines_of
 from tubelet.serving.server.subscriptions import Subscription
 
 router = APIRouter(prefix="/v1/cameras")

@@ -9,7 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_vali
 from tubelet.analytics.counting import Counter
 from tubelet.engine.engine import Engine
 from tubelet.engine.options import Mode
-from tubelet.errors import TubeletError
+from tubelet.serving.counting import open_counter
 
 STREAM = inspect.signature(Engine.stream).parameters
 MOST_SHAPES = 64  # of each kind
@@ -57,7 +57,7 @@ class Options(BaseModel):
         return {**self.model_dump(include=set(STREAM)), "mode": self.mode or default_mode}
 
     def counter(self) -> Counter:
-        return Counter(lines=_named(self.line, "line"), zones=_named(self.zone, "zone"))
+        return open_counter(self.line, self.zone)
 
 
 class Attachment(Options):
@@ -68,13 +68,3 @@ def _parts(given: Any) -> Iterator[str]:
     """Of "1,2,3,4", [1, 2, 3, 4] or [[1, 2], [3, 4]]."""
     for item in given if isinstance(given, list) else [given]:
         yield from map(str, item) if isinstance(item, list) else str(item).split(",")
-
-
-def _named(shapes: list[str], kind: str) -> dict[str, Any]:
-    named = {}
-    for number, text in enumerate(shapes, 1):
-        name, _, points = text.rpartition("=")
-        named[name.strip() or f"{kind} {number}"] = points.replace(",", " ").split()
-    if len(named) < len(shapes):
-        raise TubeletError(f"{kind}: two have the same name; give each its own")
-    return named

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tubelet.analytics.counting import Counter, Event
 from tubelet.frame import Frame
 from tubelet.media.writers import _date, json_line
+from tubelet.serving.counting import counts_of
 from tubelet.serving.server.metrics import Metrics
 from tubelet.serving.server.replies import line
 
@@ -42,10 +43,7 @@ class Results:
     def _tally(self, events: list[Event]) -> dict[str, Any]:
         counter = self._counter
         self.totals: dict[str, Any] = {
-            "counts": {
-                name: {move: dict(labels) for move, labels in moves.items()}
-                for name, moves in counter.counts.items()
-            },
+            "counts": counts_of(counter),
             "seconds": {
                 zone: {label: round(time, 6) for label, time in labels.items()}
                 for zone, labels in counter.seconds.items()

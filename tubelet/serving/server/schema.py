@@ -5,9 +5,9 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, Field
 
+from tubelet.serving.counting import Counts
 from tubelet.serving.server.replies import JsonLines, Problem
 
-Counts = dict[str, dict[str, dict[str, int]]]
 Seconds = dict[str, dict[str, float]]
 COUNTS = "So far, by line or zone, event and label"
 SECONDS = "Spent inside, by zone and label, over the visits that have ended"

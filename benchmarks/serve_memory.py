@@ -23,7 +23,7 @@ from pathlib import Path
 import av
 import numpy as np
 from PIL import Image
-from websockets.exceptions import ConnectionClosed, InvalidStatus
+from websockets.exceptions import InvalidStatus
 from websockets.frames import Frame, Opcode
 from websockets.sync.client import connect
 
@@ -64,14 +64,14 @@ def socket_to(address, query=""):
 
 
 def send_frames(address, message, count):
-    """All without waiting for an answer."""
-    with socket_to(address, "mode=clip") as socket:
-        with contextlib.suppress(ConnectionClosed):
-            for each in (*[message] * count, '{"end": true}'):
-                socket.send(each)
-        with contextlib.suppress(ConnectionClosed):
-            collections.deque(socket, 0)
-    return {1000: "served", 1009: "refused", 1013: "refused"}[socket.close_code]
+    """After the first, all without waiting for an answer."""
+    with socket_to(address) as socket:
+        socket.send(message)
+        if "error" in json.loads(socket.recv()):
+            return "refused"
+        for each in (*[message] * count, '{"end": true}'):
+            socket.send(each)
+        return "ended" if any('"error"' in answer for answer in socket) else "served"
 
 
 def ping(address):
@@ -91,7 +91,7 @@ def ping(address):
 def camera(address, url):
     path, body = f"{address}/v1/cameras/{secrets.token_hex(4)}", json.dumps({"url": url}).encode()
     call(path, body, "PUT", {**LOGIN, "Content-Type": "application/json"})
-    time.sleep(20)
+    time.sleep(15)
     call(path, method="DELETE")
     return "served"
 
@@ -119,7 +119,7 @@ def loads(folder):
         upload, video=encoded(start, [np.zeros((8192, 8192, 3), np.uint8)] * 2), query="mode=live"
     )
     yield "uploads that grow to 8192x8192", [growing]
-    frames = partial(send_frames, message=largest_message(), count=8)
+    frames = partial(send_frames, message=largest_message(), count=5)
     yield "WebSockets, 4K in 16 MB messages", [frames]
     yield "WebSockets that ping and never read", [ping]
     with rtsp_server(folder) as url, publishing(url, write_feed(folder / "feed.mp4", list(street(HD)), 30)):

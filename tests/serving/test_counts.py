@@ -55,10 +55,17 @@ def test_a_damaged_upload_has_its_totals_before_its_error(serve, walk, tmp_path)
     assert (totals["counts"]["Tür"]["right"], list(last)) == ({"person": 1}, ["error"])
 
 
+def test_the_point_that_is_counted_can_be_chosen(serve, walk):
+    server, low = serve(), "40,56,40,64"
+    totals = [records(server.track(walk, line=low, point=point).text)[-1] for point in ("bottom", "top")]
+    assert [each["counts"]["line 1"]["right"] for each in totals] == [{"person": 1}, {}]
+
+
 def test_a_bad_shape_is_refused(serve, video):
     server = serve()
     for options, message in [
         ({"line": "1,2,3"}, "needs four numbers"),
+        ({"point": "nose"}, "choose from"),
         ({"line": "a,b,c,d"}, "numbers"),
         ({"line": "1,2,nan,4"}, "numbers"),
         ({"line": [LINE, LINE]}, "two have the same name"),

@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from tubelet.analytics.points import POINTS
 from tubelet.cli.detector_options import add_detector_options, detector_options
 from tubelet.cli.options import add_engine_options, add_tracking_options, engine_options, tracking_options
 from tubelet.cli.status import Status
@@ -28,6 +29,7 @@ def add_parser(subparsers: Any) -> None:
         group.add_argument(
             f"--{kind}", metavar=f"[NAME=]{points}", action="append", default=[], help="as for `track`"
         )
+    group.add_argument("--point", metavar="WHERE", choices=POINTS, default="bottom", help="as for `track`")
     add_tracking_options(parser)
     add_detector_options(parser)
     add_engine_options(parser)
@@ -39,7 +41,7 @@ def run(args: argparse.Namespace) -> int:
     from tubelet.serving.batch.summary import run_and_report
 
     engine = {**detector_options(args), **engine_options(args)}
-    counting = {name: getattr(args, name) for name in ("line", "zone")}
+    counting = {name: getattr(args, name) for name in ("line", "zone", "point")}
     batch = Batch(
         args.folder, args.output, args.formats or ["jsonl"], tracking_options(args), engine, counting
     )

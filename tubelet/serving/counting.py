@@ -9,9 +9,9 @@ from tubelet.errors import TubeletError
 Counts = dict[str, dict[str, dict[str, int]]]  # by line or zone, event and label
 
 
-def open_counter(line: Sequence[str] = (), zone: Sequence[str] = ()) -> Counter:
+def open_counter(line: Sequence[str] = (), zone: Sequence[str] = (), point: str = "bottom") -> Counter:
     """line, zone: each [NAME=]X0,Y0,X1,Y1..."""
-    return Counter(lines=_named(line, "line"), zones=_named(zone, "zone"))
+    return Counter(lines=_named(line, "line"), zones=_named(zone, "zone"), point=point)
 
 
 def counts_of(counter: Counter) -> Counts:

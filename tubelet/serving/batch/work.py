@@ -65,7 +65,7 @@ def _track(job: Job, video: Video, engine: Engine, folder: Path, cancelled: Call
         with (
             Outputs(files, source, counter=counter, events=events) as outputs,
             contextlib.closing(
-                track(source, engine=engine, images=".mp4" in job.formats, **job.tracking)
+                track(source, engine=engine, images=outputs.needs_images, **job.tracking)
             ) as run,
         ):
             try:

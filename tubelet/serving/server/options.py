@@ -7,6 +7,7 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
 from tubelet.analytics.counting import Counter
+from tubelet.analytics.points import POINTS
 from tubelet.engine.engine import Engine
 from tubelet.engine.options import Mode
 from tubelet.serving.counting import open_counter
@@ -41,6 +42,7 @@ class Options(BaseModel):
     zone: list[str] = Field(
         [], max_length=MOST_SHAPES, description="Count visits to the polygon [NAME=]X0,Y0,X1,Y1,X2,Y2..."
     )
+    point: str = Field("bottom", description=f"The point of a box that is counted: {', '.join(POINTS)}")
 
     @field_validator("classes", "roi", mode="before")
     @classmethod
@@ -57,7 +59,7 @@ class Options(BaseModel):
         return {**self.model_dump(include=set(STREAM)), "mode": self.mode or default_mode}
 
     def counter(self) -> Counter:
-        return open_counter(self.line, self.zone)
+        return open_counter(self.line, self.zone, self.point)
 
 
 class Attachment(Options):

@@ -19,6 +19,7 @@ class TrackedObject(BaseModel):
     score: float
     box: tuple[float, float, float, float] = Field(description="X0, Y0, X1, Y1, in pixels")
     detected: bool = Field(description="Found by the detector on this frame, rather than propagated")
+    class_id: int = Field(description="The label's place among the detector's")
 
 
 class Event(BaseModel):
@@ -44,6 +45,8 @@ class FrameResult(BaseModel):
     dropped: int = Field(0, description="Cameras only: frames left out just before this one")
     gap: float = Field(0, description="Cameras only: seconds of silence just before this frame")
     objects: list[TrackedObject]
+    size: tuple[int, int] = Field(description="The picture's width and height")
+    ended: list[int] = Field([], description="The ids of the tracks that no later frame will show")
     events: list[Event] = []
     counts: Counts = Field({}, description=COUNTS)
     seconds: Seconds = Field({}, description=SECONDS)

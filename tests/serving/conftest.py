@@ -65,6 +65,7 @@ def serve(engine, tmp_path, monkeypatch, caplog):
     monkeypatch.setattr("tubelet.serving.server.server.LAST_WORDS", staged.PATIENCE)
     # The test's process holds much besides the server.
     monkeypatch.setattr("tubelet.serving.server.memory.resident_bytes", lambda: 0)
+    monkeypatch.setattr("tubelet.serving.server.server.WARM_UP", [(64, 96, 3)])
     callers = []
     with contextlib.ExitStack() as stack:
 

@@ -7,11 +7,17 @@ from websockets.exceptions import InvalidStatus
 from tests.media.clips import read, scene, write_video
 from tests.serving.servers import encode, records, until_closed
 from tests.serving.staged import PATIENCE
+from tubelet.media.writers import json_line
 
 END = json.dumps({"end": True})
 
 
-def test_each_stream_keeps_its_own_state_and_equals_a_single_run(serve, alone, video, tmp_path):
+def test_each_stream_keeps_its_own_state_and_equals_a_single_run(serve, engine, video, tmp_path):
+    def alone(path, **options):
+        stream = engine.stream(**options)
+        frames = [each for picture in read(path) for each in stream.push(picture.image, time=picture.time)]
+        return "".join(map(json_line, frames + stream.flush()))
+
     uneven = [0, 0.04, 0.2, 0.24, 0.5, 0.54]
     other = write_video(tmp_path / "other.mkv", [scene(20 + n) for n in range(6)], times=uneven)
     server, answers, timed = serve(), [], read(other)

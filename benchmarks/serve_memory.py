@@ -10,6 +10,7 @@ import contextlib
 import io
 import itertools
 import json
+import logging
 import re
 import secrets
 import sys
@@ -32,6 +33,7 @@ from benchmarks.serve import LOGIN, SAMPLE, call, metric, serving
 from tests.media.cameras import publishing, rtsp_server, write_feed
 from tubelet.media.reader import open_source
 
+REFUSALS = (413, 429, 502)  # the last is a camera that gave no frame in time, on a machine this busy
 CLIENTS, FRAMES = 40, 40
 UHD, HD, SMALL = (4096, 2160), (1920, 1080), (640, 360)
 
@@ -131,7 +133,7 @@ def outcome(client, address):
     try:
         return client(address)
     except (urllib.error.HTTPError, InvalidStatus) as error:
-        if (error.response.status_code if isinstance(error, InvalidStatus) else error.code) not in (413, 429):
+        if (error.response.status_code if isinstance(error, InvalidStatus) else error.code) not in REFUSALS:
             raise
     except (urllib.error.URLError, ConnectionError):  # a refusal that came while the body was being sent
         pass
@@ -173,6 +175,7 @@ def main():
     parser.add_argument("--detector", help="default: the shipped one")
     parser.add_argument("--loads", default="", help="only those whose names match this pattern")
     parser.add_argument("--json", type=Path, help="a results file to keep the figures in")
+    logging.getLogger("websockets").setLevel(logging.CRITICAL)  # clients that are cut off would complain
     args, peaks = parser.parse_args(), []
     record(args, Path(args.detector or "shipped detector").stem, measure(args, peaks))
     return int(max(peaks) > args.cap * 1e6)

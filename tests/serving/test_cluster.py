@@ -18,6 +18,9 @@ from tubelet.serving.batch.job import Outcome
 from tubelet.serving.batch.listing import Video
 from tubelet.serving.batch.run import Batch
 
+# A job in the background inherits that Ctrl-C is ignored.
+AT_A_TERMINAL = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler); "
+
 
 @pytest.fixture
 def start_cluster(tmp_path, spawn):
@@ -35,7 +38,9 @@ def start_cluster(tmp_path, spawn):
         client = stack.enter_context(Client(wait_for(address), set_as_default=False))
         client.wait_for_workers(count, PATIENCE)
         arguments = tmp_path / "in", "-o", tmp_path / "out", "--backend", "cpu", "--scheduler", address()
-        batch = spawn(sys.executable, "-c", COMMAND, "batch", *arguments, stdout=PIPE, text=True)
+        batch = spawn(
+            sys.executable, "-c", AT_A_TERMINAL + COMMAND, "batch", *arguments, stdout=PIPE, text=True
+        )
         return client, workers, batch
 
     with contextlib.ExitStack() as stack:

@@ -22,6 +22,7 @@ def test_sigterm_drains_the_real_command(spawn, tmp_path):
     """With the real detector, on two keyframes."""
     (tmp_path / "token").write_text(TOKEN + "\n")
     options = "--port", 0, "--token-file", tmp_path / "token", "--drain-seconds", PATIENCE
+    options += "--idle-seconds", 2 * PATIENCE
     process = spawn(sys.executable, "-c", COMMAND, "serve", *options, stderr=PIPE, text=True)
     address = next(line for line in process.stderr if line.startswith("Listening on")).split()[2]
     assert address.startswith("http://127.0.0.1:")

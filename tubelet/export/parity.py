@@ -1,20 +1,17 @@
 """Holds a stage's graph to its PyTorch module."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 import torch
 
 from tubelet.bundles.program import Axis
 from tubelet.bundles.sessions import open_session
+from tubelet.engine.comparison import Arrays, detections_difference, difference
 from tubelet.errors import TubeletError
-from tubelet.export.samples import checking_sizes, sample_inputs
+from tubelet.export.samples import checking_sizes, picture_inputs, sample_inputs
+from tubelet.models.detr.network import Detr
 from tubelet.models.pipeline import Stage
-
-TOLERANCE = 1e-3  # of each value in FP32, both absolute and relative
-# On average, likewise. Noise holds 8 bits only loosely; benchmarks/detector_precision.py measures their AP.
-MEAN_TOLERANCE = {"fp16": 0.005, "int8": 0.1, "uint8": 0.1}
 
 
 class ParityError(TubeletError):
@@ -26,28 +23,18 @@ def check_graph(graph: Path, precision: str, stage: Stage, axes: Mapping[str, Ax
     names = [each.name for each in session.get_inputs()]
     if names != [spec.name for spec in stage.inputs] or len(session.get_outputs()) != len(stage.outputs):
         raise ParityError(f"{graph.name}: its inputs or outputs are not its stage's; export it again")
-    for sizes in checking_sizes(stage, axes):
-        inputs = sample_inputs(stage, sizes)
+
+    @torch.no_grad()
+    def both(inputs: Sequence[torch.Tensor]) -> tuple[Arrays, Arrays]:
         found = session.run(None, {name: tensor.numpy() for name, tensor in zip(names, inputs, strict=True)})
-        with torch.no_grad():
-            expected = stage.module.eval()(*inputs)
-        for name, ours, theirs in zip(stage.outputs, found, expected, strict=True):
-            if fault := _difference(ours, theirs.detach().numpy(), precision):
+        return found, [tensor.detach().numpy() for tensor in stage.module.eval()(*inputs)]
+
+    for sizes in checking_sizes(stage, axes):
+        for name, ours, theirs in zip(stage.outputs, *both(sample_inputs(stage, sizes)), strict=True):
+            if fault := difference(ours, theirs, precision):
                 raise ParityError(
                     f"{graph.name}: {name} differs from PyTorch's at sizes {sizes} ({fault}); "
                     "check that the weights are finite and that the module does not branch on sizes or values"
                 )
-
-
-def _difference(found: np.ndarray, expected: np.ndarray, precision: str) -> str | None:
-    if (found.dtype, found.shape) != (expected.dtype, expected.shape):
-        return f"{found.dtype} {found.shape} for {expected.dtype} {expected.shape}"
-    floats = expected.dtype.kind == "f"
-    if precision == "fp32":
-        tolerance = TOLERANCE * floats
-        wrong = np.count_nonzero(~np.isclose(found, expected, tolerance, tolerance))
-        return f"{wrong} of {found.size} values" if wrong else None
-    if not floats:  # rounding may rightly tip a choice
-        return None
-    error, magnitude = np.abs(found - expected).mean(), np.abs(expected).mean()
-    return None if error <= MEAN_TOLERANCE[precision] * (1 + magnitude) else f"by {error:.3g} on average"
+    if isinstance(stage.module, Detr) and (fault := detections_difference(*both(picture_inputs()))):
+        raise ParityError(f"{graph.name}: on the sample picture, {fault}; calibrate or export it again")

@@ -2,16 +2,19 @@
 
 from collections.abc import Mapping
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch import Tensor
 
-from tubelet.bundles.program import Axis, TensorSpec
+from tubelet.bundles.program import Axis
+from tubelet.detectors.detr import DETR_R50
+from tubelet.engine.samples import LARGEST, sample_picture, sample_tensor
 from tubelet.models.pipeline import Stage
+from tubelet.models.resize import Resize
 
 STEP = 6  # NV12 needs a multiple of three rows and of two columns
-GRAIN = 4096  # on this grid a sum is exact in any order, as sums of real counts and flags are
-COLUMNS = 16
-LARGEST = 192  # a longer axis would only make the checks slow
+PICTURE = (270, 480)  # enough for DETR to be sure of its objects
 
 
 def tracing_sizes(stage: Stage, axes: Mapping[str, Axis]) -> dict[str, int]:
@@ -36,22 +39,18 @@ def checking_sizes(stage: Stage, axes: Mapping[str, Axis]) -> list[dict[str, int
 
 def sample_inputs(stage: Stage, sizes: Mapping[str, int]) -> tuple[Tensor, ...]:
     generator = torch.Generator().manual_seed(0)
-    return tuple(_sample(spec, sizes, generator) for spec in stage.inputs)
+
+    def draw(limit: int, shape: list[int]) -> NDArray[np.int64]:
+        return torch.randint(limit, shape, generator=generator).numpy()
+
+    return tuple(torch.from_numpy(sample_tensor(spec, sizes, draw)) for spec in stage.inputs)
 
 
-def _sample(spec: TensorSpec, sizes: Mapping[str, int], generator: torch.Generator) -> Tensor:
-    shape = [sizes[size] if isinstance(size, str) else size for size in spec.shape]
-    if spec.dtype == "uint8":
-        return torch.randint(256, shape, generator=generator, dtype=torch.uint8)
-    if spec.dtype == "int64":  # small enough to be a valid level, life stage or index
-        return torch.randint(min([4, *shape[1:2]]), shape, generator=generator)
-    values = torch.randint(GRAIN, shape, generator=generator) / GRAIN
-    if shape[-1] == 4 and any(word in spec.name for word in ("box", "anchor")):
-        return torch.cat([values[..., :2], values[..., :2] + values[..., 2:] + 0.1], -1) * 100
-    if shape[-1] <= COLUMNS:  # a table may hold counts, flags and life stages
-        whole = torch.randint(8, shape, generator=generator)
-        return torch.where(whole < 4, whole, values)
-    return values
+def picture_inputs() -> tuple[Tensor]:
+    """The sample picture as DETR takes it."""
+    settings = DETR_R50.preprocessing
+    resize = Resize("rgb", short=PICTURE[0], long=PICTURE[1], mean=settings.mean, std=settings.std)
+    return (resize(torch.tensor(sample_picture())[None])[0],)
 
 
 def _axis_names(stage: Stage) -> list[str]:

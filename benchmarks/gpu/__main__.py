@@ -1,4 +1,4 @@
-"""Runs the GPU tests and benchmarks, and writes one results file. Needs no network."""
+"""Runs the GPU tests and benchmarks, and writes one results file."""
 
 import argparse
 import contextlib
@@ -15,12 +15,13 @@ from pathlib import Path
 
 # A section is a module of this package with `measure() -> dict`. The number is its limit in seconds.
 SECTIONS = {
-    "tests": 150,
-    "sanitizer": 90,
+    "streams": 1800,  # these three build TensorRT's plans on their first run
+    "paper": 1800,
+    "tests": 1800,
     "kernels": 60,
-    "paper": 180,
-    "streams": 90,
+    "sanitizer": 90,
 }
+RESULTS = Path(__file__).parents[1] / "results/gpu.json"
 PACKAGES = ("cupy", "numpy", "onnxruntime", "tensorrt", "torch")
 
 
@@ -56,7 +57,7 @@ def failed(result):
 
 def main():
     parser = argparse.ArgumentParser(prog="python -m benchmarks.gpu", description=__doc__)
-    parser.add_argument("--json", type=Path, required=True, metavar="FILE", help="where the results go")
+    parser.add_argument("--json", type=Path, default=RESULTS, metavar="FILE", help="default: %(default)s")
     parser.add_argument("--only", nargs="+", choices=SECTIONS, default=list(SECTIONS), help="these sections")
     args = parser.parse_args()
 
@@ -71,13 +72,16 @@ def main():
         "card": torch.cuda.get_device_name(),
         "versions": {"cuda": torch.version.cuda, "cudnn": torch.backends.cudnn.version(), **versions},
     }
+    earlier = json.loads(args.json.read_text()) if args.json.exists() else {}
+    if all(earlier.get(key) == value for key, value in results.items()):  # keep the other sections
+        results = earlier
     for name in args.only:
         print(f"== {name}", flush=True)
         began = time.perf_counter()
         results[name] = {**in_own_process(name), "seconds": round(time.perf_counter() - began, 1)}
         print(json.dumps(results[name]), flush=True)
         args.json.write_text(json.dumps(results, indent=1) + "\n")
-    sys.exit(failed(results))
+    sys.exit(any(failed(results[name]) for name in args.only))
 
 
 if __name__ == "__main__":

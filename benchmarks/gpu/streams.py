@@ -1,78 +1,66 @@
-"""The `fast` preset on 1080p frames that are already on the GPU, with 20 objects in each stream.
+"""The shipped bundle at its default settings, on 1080p frames at 30 a second that are already on the GPU.
 
-The trained networks are the shipped ones. DETR has random weights: it does all its work, and then 20 fixed
-boxes take the place of its answer.
+Each stream shows 20 moving blocks. DETR knows no such thing, so it does all its work on each keyframe, and
+the true boxes are then used.
 """
 
 import statistics
+import tempfile
 import time
+from functools import partial
+from pathlib import Path
 
 import torch
-from torch import nn
-from torch.nn import functional
 
-from benchmarks.gpu.timing import attempt
-from tubelet import Engine
-from tubelet.bundles.bundle import Bundle
-from tubelet.engine.backends.torch_cuda import TorchCudaBackend
-from tubelet.models.detr.network import Detr
-from tubelet.models.fast import pipeline as fast
+from benchmarks.gpu.timing import attempt, on_each_backend
+from tubelet import open_source
+from tubelet.bench.scene import RATE, Scene
+from tubelet.bench.timed import TimedBackend
 
-OBJECTS, EVERY, PICTURES = 20, 8, 8
+SCENE = Scene(1920, 1080, 20)
+PERIOD = 63  # frames in which each block goes once round its circle
+STREAMS = 16
 
 
-class Staged(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.detr = Detr()
-        corner = torch.cartesian_prod(torch.arange(10) / 10 + 0.02, torch.arange(10) / 4 + 0.02)
-        corner = corner[corner[:, 1].argsort(stable=True)]
-        self.register_buffer("boxes", torch.cat([corner, corner + torch.tensor([0.06, 0.2])], 1))
-        self.register_buffer("scores", 0.99 * (torch.arange(100) < OBJECTS))
-
-    def forward(self, pixels):
-        boxes, scores, classes = self.detr(pixels)
-        return 0 * boxes + self.boxes, 0 * scores + self.scores, 0 * classes
+def pictures(scene):
+    with tempfile.TemporaryDirectory() as scratch:
+        scene.write(path := Path(scratch, "scene.mp4"), PERIOD)
+        return [picture.image for picture in open_source(path).pictures()]
 
 
-def swaying_scene():
-    scene = functional.interpolate(torch.rand(1, 3, 70, 122, device="cuda"), (1080, 1952), mode="bilinear")
-    scene = (255 * scene[0]).byte().permute(1, 2, 0)
-    return [scene[:, 3 * abs(i - PICTURES // 2) :][:, :1920].contiguous() for i in range(PICTURES)]
-
-
-def throughput(engine, scenes, mode, staggered=False, frames=192):
-    streams = [engine.stream(mode=mode, every=EVERY) for _ in scenes]
-    for i, stream in enumerate(streams):
-        for _ in range(i % EVERY * staggered):
-            stream.push(scenes[i][0])
+def throughput(engine, scene, images, count, mode, warm_up=10 * RATE, frames=10 * RATE):
+    """Stream i starts i frames early, as cameras are out of step. Warming up captures the CUDA graphs."""
+    streams = [engine.stream(mode=mode, detector=False, images=False) for _ in range(count)]
+    truth = [scene.detections(index) for index in range(PERIOD)]
     times, finished = [], []
-    for t in range(-6 * EVERY, frames):  # the first gaps capture the CUDA graphs
-        images = [scene[t % PICTURES] for scene in scenes]
+    for t in range(1 - count, warm_up + frames):
+        started = range(max(-t, 0), count)
+        at = [(t + i) % PERIOD for i in started]
+        inputs = [streams[i] for i in started], [images[index] for index in at]
         began = time.perf_counter()
-        answers = engine.push(streams, images)
-        if t >= 0:
+        answers = engine.push(*inputs, detections=[truth[index] for index in at])
+        if t >= warm_up:
             times.append(time.perf_counter() - began)
-            finished += [len(frame) for answer in answers for frame in answer]
+            finished += [(len(frame), frame.keyframe) for answer in answers for frame in answer]
+    objects, keyframes = map(statistics.fmean, zip(*finished, strict=True))
     return {
-        "frames_per_second": len(finished) / sum(times),
-        "objects_per_frame": statistics.fmean(finished),
+        "frames_per_second": count * frames / sum(times),
+        "objects_per_frame": objects,
+        "keyframes_per_second": keyframes * RATE,
         "median_push_ms": 1e3 * statistics.median(times),
         "slowest_push_ms": 1e3 * max(times),
     }
 
 
-def open_engine():
-    networks = fast.load_networks(Bundle.open().weights)
-    return Engine(backend=TorchCudaBackend(fast.pipeline(networks.settings, networks, Staged()), "fp16"))
+def time_engine(images, engine):
+    engine.backend = TimedBackend(engine.backend, also_detect=True)
+    return {
+        f"{count} streams, {mode}": attempt(throughput, engine, SCENE, images, count, mode)
+        for count in (STREAMS, 1)
+        for mode in ("live", "clip")
+    }
 
 
 def measure():
-    torch.manual_seed(0)
-    engine, scenes = open_engine(), [swaying_scene() for _ in range(16)]
-    return {
-        "16 streams, live": attempt(throughput, engine, scenes, "live"),
-        "16 streams, live, keyframes staggered": attempt(throughput, engine, scenes, "live", True),
-        "16 streams, clip": attempt(throughput, engine, scenes, "clip"),
-        "1 stream, live": attempt(throughput, engine, scenes[:1], "live"),
-    }
+    images = [torch.tensor(image).cuda() for image in pictures(SCENE)]
+    return on_each_backend(partial(time_engine, images))

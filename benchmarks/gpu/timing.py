@@ -1,9 +1,37 @@
-"""Times work on the GPU with CUDA events."""
+"""Times work on the GPU."""
 
 import statistics
+import time
 import traceback
 
 import torch
+
+from tubelet import Engine, TubeletError
+from tubelet.engine.backends.select import ON_GPU
+
+
+def wall_ms(work, repeats=9):
+    """The median time of work that waits for its own results, after two calls that warm up."""
+    times = []
+    for _ in range(2 + repeats):
+        began = time.perf_counter()
+        work()
+        times.append(1e3 * (time.perf_counter() - began))
+    return statistics.median(times[2:])
+
+
+def on_each_backend(part, bundle=None):
+    """`part(engine)` by back end. The first that opens is the one that `auto` chooses."""
+    results = {}
+    for name in ON_GPU:
+        try:
+            engine = Engine(bundle, backend=name)
+        except TubeletError as error:
+            results[name] = {"not_run": str(error)}
+        else:
+            results.setdefault("default", name)
+            results[name] = {"precision": engine.backend.precision, **attempt(part, engine)}
+    return results if "default" in results else {**results, "error": "no back end opens"}
 
 
 def eager_ms(work, calls=1, repeats=9):
@@ -21,18 +49,12 @@ def eager_ms(work, calls=1, repeats=9):
     return statistics.median(times)
 
 
-def captured(work, calls=1):
-    """A CUDA graph of `work`, and what it returns, which each replay overwrites."""
+def replayed_ms(work, calls=10):
+    """The median time of a call inside a CUDA graph: the device's time alone."""
     work()
     with torch.cuda.graph(graph := torch.cuda.CUDAGraph()):
         for _ in range(calls):
-            result = work()
-    return graph, result
-
-
-def replayed_ms(work, calls=10):
-    """The median time of a call inside a CUDA graph: the device's time alone."""
-    graph, _ = captured(work, calls)
+            work()
     return eager_ms(graph.replay) / calls
 
 

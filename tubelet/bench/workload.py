@@ -17,6 +17,7 @@ DRIFT = 4  # pixels a frame
 
 def random_networks() -> PaperNetworks:
     """At the published sizes. Random weights cost the same as trained ones."""
+    torch.manual_seed(0)
     labels, length = tuple(VID_CLASSES.values()), FRAMES - 1  # a clip holds the next keyframe too
     networks = PaperNetworks(PaperSettings(labels, length=length, regressor="linear", temporal="ed-lstm"))
     networks.tpn.std.fill_(MOVEMENT_STD)

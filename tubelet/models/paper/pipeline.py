@@ -77,6 +77,18 @@ def classify_step(frames: int) -> Step:
     return step("classify", f"window {_names('described', range(frames))}", "logits refinements")
 
 
+def generation_programs(s: PaperSettings) -> dict[str, Program]:
+    """The same steps with no detector or linking around them: the work that the paper times."""
+    frames = s.length + 1
+    later = tuple(_names("described", range(1, frames)).split())
+    tubelets = ("described_0", *_names("boxes", range(1, frames)).split())
+    return {
+        "generate.rgb": Program(tuple(frame_steps("rgb")), ("tpn_maps", "features", "extent"), (), True),
+        "generate.tubelets": Program(tuple(tubelet_steps(frames, s.window)), later, tubelets),
+        "generate.classes": Program((classify_step(frames),), (), ("logits",)),
+    }
+
+
 def _fetch(network: str) -> Step:
     return step("fetch", f"{network}_maps slot features", "map slot")
 
@@ -134,10 +146,10 @@ def _programs(s: PaperSettings) -> dict[str, Program]:
     for format in FORMATS:
         base = step("base_trunk", "pixels", "features"), step("hold", "base_maps features", "base_maps")
         kept = "tpn_maps", "base_maps", "features", "due", "extent"
-        programs[f"clip.{format}"] = Program((*frame_steps(format), *base), kept, ("keyframe", "trail"))
+        programs[f"clip.{format}"] = Program((*frame_steps(format), *base), kept, ("keyframe", "trail"), True)
         if s.rpn:
             programs[f"detect.{format}"] = Program(detect, DETECTIONS, ("count",))
-    return programs
+    return programs | generation_programs(s)
 
 
 def _modules(networks: PaperNetworks) -> dict[str, nn.Module]:

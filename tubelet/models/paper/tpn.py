@@ -1,5 +1,7 @@
 """The Tubelet Proposal Network: Kang et al., sections 3 and 4.1."""
 
+from collections.abc import Callable
+
 import torch
 from torch import Tensor, nn
 
@@ -7,6 +9,8 @@ from tubelet.models.boxes import Decode
 from tubelet.models.paper.backbones import Backbone
 from tubelet.models.paper.linear_tpn import LinearTpn
 from tubelet.models.paper.settings import PaperSettings
+
+Describe = Callable[[Tensor, Tensor], Tensor]
 
 
 def windows(frames: int, window: int) -> list[list[int]]:
@@ -56,11 +60,19 @@ class Tpn(nn.Module):
     def decoder(self) -> Decode:
         return Decode(self.mean.tolist(), self.std.tolist()).to(self.mean.device)
 
-    def tubelets(self, maps: Tensor, anchors: Tensor, extent: Tensor) -> Tensor:
-        """maps: (T, C, H, W); anchors: (N, 4) on the first; extent: width and height. Returns (N, T, 4)."""
-        decode, boxes = self.decoder(), anchors[:, None]
+    def tubelets(
+        self, maps: Tensor, anchors: Tensor, extent: Tensor, describe: Describe | None = None
+    ) -> Tensor:
+        """In eager PyTorch, what a bundle does by `pipeline.tubelet_steps`. Returns (N, T, 4).
+
+        maps: (T, C, H, W); anchors: (N, 4) on the first; extent: width and height;
+        describe: in place of the backbone's.
+        """
+        decode, describe, boxes = self.decoder(), describe or self.backbone.describe, anchors[:, None]
         for frames in windows(len(maps), self.window):
-            anchors = boxes[:, -1]
-            moved, _ = decode(anchors[None], self(maps[frames], anchors)[None], extent[None])
+            anchors, own = boxes[:, -1], maps[frames[0] : frames[-1] + 1]
+            features = describe(own, anchors.expand(len(own), -1, -1))
+            features = torch.stack([features[frame - frames[0]] for frame in frames], 1)
+            moved, _ = decode(anchors[None], self.regressor(features[None])[0].float(), extent[None])
             boxes = torch.cat([boxes, moved[0]], 1)
         return boxes[:, : len(maps)]

@@ -1,20 +1,16 @@
 import json
-from functools import partial
 
 import numpy as np
 import pytest
 
-from tests.engine.backends.emulated import EmulatedGpu
+from tests.engine.backends.emulated import BoundBackend
 from tests.engine.backends.recording import Recorder, assert_replays
 from tests.paper import toy
 from tubelet import Engine, track
 from tubelet.bench.paper import time_clip
 from tubelet.boxes import paired_iou
-from tubelet.bundles.sessions import open_session
 from tubelet.cli.bench import report
 from tubelet.cli.main import main
-from tubelet.engine.backends.batching import GpuBackend
-from tubelet.engine.backends.cuda import run_bound
 from tubelet.engine.backends.plans import Planner
 from tubelet.engine.backends.select import open_backend
 from tubelet.errors import TubeletError
@@ -62,13 +58,7 @@ def test_on_a_gpu(bundle, sequence, backend):
 
 
 def test_the_gpu_back_ends_loop_and_kernels_agree_with_the_cpu(bundle, calls):
-    class Bound(GpuBackend):
-        def _open_dense(self, stage):
-            return lambda: partial(run_bound, sessions[stage], "cpu", 0)
-
-    manifest = bundle.manifest
-    sessions = {stage: open_session(bundle.graph(stage, "fp32")) for stage in manifest.stages}
-    assert_replays(Bound(EmulatedGpu(), manifest.programs, manifest.axes, manifest.stages), calls, 1e-3)
+    assert_replays(BoundBackend(bundle), calls, 1e-3)
 
 
 def test_the_torch_back_end_agrees_with_the_cpu(bundle, calls):
@@ -125,6 +115,6 @@ def test_bench_times_the_same_work_as_its_baseline(bundle, precision):
     results = time_clip(bundle, load_paper(bundle.weights), precision, 1, True, 6)
     errors = results["error_against_fp32"]
     assert (max(errors["features_relative"], errors["most_pixels"]) < 1e-3) == (precision == "fp32")
-    assert results["stages"].keys() == {*results["baseline_stages"], "other"}
+    assert results["stages"].keys() == {*results["baseline_stages"], "tpn", "decode"}
     assert results["speedup"] == pytest.approx(results["baseline_ms_per_frame"] / results["ms_per_frame"])
     assert f"{results['ms_per_frame']:.1f}" in report(json.loads(json.dumps(results)))

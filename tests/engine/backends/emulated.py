@@ -8,14 +8,17 @@ import numpy as np
 import torch
 
 from tests.kernels.emulation import CpuQueue, from_numpy, to_numpy
+from tubelet.bundles.sessions import open_session
 from tubelet.engine.backends.batching import GpuBackend
+from tubelet.engine.backends.cuda import run_bound
 from tubelet.engine.backends.modules import loaded, specs_of
 
 
 class EmulatedGpu(CpuQueue):
     total_bytes = 1 << 40
     current = nullcontext
-    _graph = None
+    model, index, stream = "emulated", 0, 0
+    capture_error = _graph = None
 
     def used_bytes(self):
         return 0
@@ -44,8 +47,12 @@ class EmulatedGpu(CpuQueue):
 
     def capture(self, work):
         graph = self._graph = []
-        work()
-        self._graph = None
+        try:
+            work()
+        finally:
+            self._graph = None
+        if self.capture_error:
+            raise self.capture_error
         return lambda: [node() for node in graph]
 
 
@@ -59,6 +66,20 @@ class EmulatedBackend(GpuBackend):
     def _open_dense(self, stage):
         module = loaded(self._pipeline.stages[stage].module)
         return lambda: _Dense(self.gpu, module)
+
+
+class BoundBackend(GpuBackend):
+    """A bundle's graphs through the `cuda` back end's binding, with the CPU provider."""
+
+    name, precision, captures = "bound", "fp32", False
+
+    def __init__(self, bundle):
+        manifest, self._bundle = bundle.manifest, bundle
+        super().__init__(EmulatedGpu(), manifest.programs, manifest.axes, manifest.stages)
+
+    def _open_dense(self, stage):
+        call = partial(run_bound, open_session(self._bundle.graph(stage, "fp32")), "cpu", 0)
+        return lambda: call
 
 
 class _Dense:

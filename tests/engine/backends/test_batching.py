@@ -1,6 +1,7 @@
 """Stacking, capture and state, against the plain modules: on an emulated GPU, and on a real one."""
 
 from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from tests.engine.backends.recording import on_host
 from tubelet.engine.backends import batching
 from tubelet.engine.backends.torch import TorchBackend
 from tubelet.engine.backends.torch_cuda import TorchCudaBackend
+from tubelet.errors import TubeletError
 
 
 @pytest.fixture(
@@ -106,6 +108,35 @@ def test_a_bad_request_is_refused_and_spoils_nothing(backend, reference):
         assert_same(backend, backend.run("follow", [good]), reference.run("follow", [good]))
 
 
+def test_a_capture_that_fails_falls_back_with_one_warning(reference, caplog):
+    backend, streams = EmulatedBackend(toy.pipeline()), {i: toy.request(i) for i in range(5)}
+    backend.gpu.capture_error = RuntimeError("cudaErrorStreamCaptureInvalidated")
+    assert_same(backend, follow(backend, "follow", streams), follow(reference, "follow", streams))
+    assert_same(backend, backend.run("look", [streams[0]]), reference.run("look", [streams[0]]))
+    (warning,) = caplog.messages
+    assert "follow cannot be captured as a CUDA graph (cudaErrorStreamCaptureInvalidated)" in warning
+    assert not backend._graphs
+
+
+def test_running_out_of_memory_is_a_clear_error_and_spoils_nothing(reference, monkeypatch):
+    backend, requests = EmulatedBackend(toy.pipeline()), [toy.request(0)]
+    with monkeypatch.context() as patch, pytest.raises(TubeletError, match="out of memory in follow; push"):
+        patch.setattr(backend.gpu, "empty", Mock(side_effect=MemoryError))  # as CuPy's error is
+        backend.run("follow", requests)
+    assert_same(backend, backend.run("follow", requests), reference.run("follow", requests))
+
+
 def test_batches_are_rounded_up_to_few_sizes():
-    assert sorted({batching.bucket(count) for count in range(1, 33)}) == [1, 2, 3, 4, 6, 8, 12, 16, 24, 32]
-    assert all(count <= batching.bucket(count) < 1.5 * count for count in range(1, 100))
+    assert sorted(set(map(batching.padded_batch, range(1, 33)))) == [
+        1,
+        2,
+        3,
+        4,
+        6,
+        8,
+        12,
+        16,
+        24,
+        32,
+    ]
+    assert all(count <= batching.padded_batch(count) < 1.5 * count for count in range(1, 100))

@@ -10,13 +10,12 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tests.engine.backends.emulated import EmulatedBackend
 from tests.engine.backends.recording import assert_replays, record
 from tests.engine.backends.toy import frame
-from tubelet.bundles.manifest import Manifest
+from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.program import Program
-from tubelet.detectors.detr import DETR_R50
 from tubelet.engine.backends.modules import specs_of
 from tubelet.engine.backends.torch import TorchBackend
 from tubelet.engine.backends.torch_cuda import TorchCudaBackend
-from tubelet.models.detr.network import LABELS, Detr
+from tubelet.models.detr.network import Detr
 from tubelet.models.fast import pipeline as fast
 
 
@@ -29,10 +28,8 @@ def pipeline():
 
 @pytest.fixture(scope="module")
 def calls(pipeline):
-    stages = specs_of(pipeline)
-    manifest = Manifest(
-        "fast", {}, LABELS, DETR_R50, stages, pipeline.programs, pipeline.axes, pipeline.state, {}
-    )
+    wiring = {name: getattr(pipeline, name) for name in ("programs", "axes", "state", "options", "context")}
+    manifest = replace(Bundle.open().manifest, stages=specs_of(pipeline), **wiring)
     return record(manifest, TorchBackend(pipeline))
 
 

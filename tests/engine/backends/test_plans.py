@@ -8,6 +8,7 @@ import pytest
 
 from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.program import Axis
+from tubelet.engine.backends.operators import uncapturable
 from tubelet.engine.backends.plans import Planner
 from tubelet.errors import TubeletError
 
@@ -34,6 +35,17 @@ def test_every_dense_graph_of_the_shipped_bundle_builds(stage, precision, tmp_pa
     # The back end binds tensors by these names.
     names = [each.name for each in spec.inputs] + [f"{name}_out" for name in spec.outputs]
     assert all(name.encode() in plan for name in names)
+
+
+def test_no_captured_program_holds_a_loop_or_waits_for_the_host():
+    programs = SHIPPED.manifest.programs.values()
+    captured = {step.stage for program in programs if program.captured for step in program.steps}
+    found = {
+        (stage, precision): uncapturable(SHIPPED.file(SHIPPED.graph_name(stage, precision)))
+        for stage, precision in DENSE_GRAPHS
+        if stage in captured
+    }
+    assert found and not {graph: operators for graph, operators in found.items() if operators}
 
 
 def test_a_plan_is_built_and_checked_once(small_bundle, tmp_path):

@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -30,11 +31,21 @@ def test_a_named_back_end_never_falls_back(name):
         open_backend(Bundle.open(), name)
 
 
-@without_gpu
-def test_auto_warns_when_there_is_a_gpu_that_nothing_can_use(monkeypatch, caplog):
-    monkeypatch.setattr(probes, "gpu_names", lambda: ["a card"])
+def test_auto_warns_when_there_is_a_gpu_that_nothing_can_use(driver, caplog):
     assert open_backend(Bundle.open()).name == "cpu"
     assert "`tubelet doctor` says why" in caplog.text
+
+
+@pytest.mark.parametrize("name", ["auto", "torch"])
+@pytest.mark.parametrize(
+    ("code", "named"), [(803, "CUDA_ERROR_SYSTEM_DRIVER_MISMATCH (803)"), (34, "error (34)"), (100, None)]
+)
+def test_a_driver_that_does_not_start_is_named_unless_it_has_no_gpu(driver, caplog, name, code, named):
+    driver.code = code
+    assert not hasattr(open_backend(Bundle.open(), name), "gpu")
+    assert [named in message for message in caplog.messages] == [True] * bool(named)
+    with pytest.raises(TubeletError, match=re.escape(named or "the driver finds none")):
+        open_backend(Bundle.open(), "tensorrt")
 
 
 @pytest.mark.parametrize(
@@ -59,4 +70,4 @@ def test_a_precision_that_the_bundle_lacks_is_refused(small_bundle):
 
 def test_a_missing_package_comes_with_its_install_command():
     with pytest.raises(TubeletError, match="no_such_module is not installed; run: pip install it"):
-        probes.require_module("no_such_module", "pip install it")
+        probes.require_module("no_such_module", "run: pip install it")

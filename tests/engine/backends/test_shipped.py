@@ -1,25 +1,33 @@
 """The shipped bundle on each GPU back end, held to the `cpu` back end call by call."""
 
-from functools import partial
-
+import numpy as np
 import pytest
 
-from tests.engine.backends.emulated import EmulatedGpu
-from tests.engine.backends.recording import assert_replays, record
+from tests.detectors.models import picture, write_model
+from tests.engine.backends.emulated import BoundBackend
+from tests.engine.backends.recording import Decoded, assert_replays
+from tubelet import Engine
 from tubelet.bundles.bundle import Bundle
-from tubelet.bundles.sessions import open_session
 from tubelet.engine.backends import probes
 from tubelet.engine.backends.batching import GpuBackend
-from tubelet.engine.backends.cpu import CpuBackend
-from tubelet.engine.backends.cuda import run_bound
 from tubelet.engine.backends.select import open_backend
 from tubelet.errors import TubeletError
 
 
-@pytest.fixture(scope="module")
-def calls():
-    bundle = Bundle.open()
-    return record(bundle.manifest, CpuBackend(bundle, "fp32"))
+def test_the_recording_has_every_kind_of_program(calls):
+    programs = {program for program, *_ in calls}
+    assert programs >= {
+        "extrapolate",
+        "select",
+        "associate.live",
+        "seed",
+        "retrace",
+        "associate.clip",
+        "finish",
+    }
+    for mode in ("live", "clip"):
+        assert programs >= {f"{mode}.rgb", f"{mode}.pixels", f"check.{mode}.rgb"}
+    assert any(len(requests) > 1 for _, requests, _ in calls)
 
 
 @pytest.mark.gpu
@@ -36,17 +44,17 @@ def test_on_a_gpu(calls, name, precision):
 
 
 def test_the_cuda_back_ends_binding_with_the_cpu_provider(calls):
-    bundle = Bundle.open()
+    assert_replays(BoundBackend(Bundle.open()), calls, 1e-3)
 
-    class Bound(GpuBackend):
-        captures = False
 
-        def _open_dense(self, stage):
-            call = partial(run_bound, open_session(bundle.graph(stage, "fp32")), "cpu", 0)
-            return lambda: call
-
-    manifest = bundle.manifest
-    assert_replays(Bound(EmulatedGpu(), manifest.programs, manifest.axes, manifest.stages), calls, 1e-3)
+@pytest.mark.parametrize(("form", "free"), [(np.asarray, False), (Decoded, True)])
+def test_a_users_detector_keeps_its_fixed_batch_and_its_letterbox(trt, tmp_path, form, free):
+    path = write_model(tmp_path / "a.onnx", "yolo", free=free, imgsz=160)
+    engine = Engine(backend="tensorrt", precision="fp32", detector=path, labels=("crab", "eel", "fish"))
+    for boxes in ([[250, 40, 330, 140], [20, 30, 90, 100]], [[30, 60, 130, 160], [200, 20, 300, 90]]):
+        frames = engine.push([engine.stream(), engine.stream()], [form(picture(box)) for box in boxes])
+        assert np.allclose([frame.boxes[0] for (frame,) in frames], boxes, atol=4)
+    assert max(batch.get("detector_pixels", 0) for batch in trt.batches) == 1 + free
 
 
 def test_the_torch_back_end_on_the_cpu_fetches_no_detector_until_it_is_needed(calls, tmp_path, monkeypatch):

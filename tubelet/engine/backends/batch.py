@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -13,6 +15,8 @@ from tubelet.kernels.copies import copy_all
 
 if TYPE_CHECKING:
     from tubelet.engine.backends.gpu import Gpu
+
+ALIGNMENT = 16  # bytes; the copy kernel is slower without it
 
 StageCall = Callable[..., Sequence[DeviceArray]]
 Request = Mapping[str, Any]
@@ -34,7 +38,7 @@ class Batch:
     def stack(self, requests: Sequence[Request]) -> object:
         """Copy the requests in with one launch. Keep what this returns until the device is done."""
         copies: list[int] = []
-        targets, chunks = [], []
+        uploads: list[tuple[int, NDArray[Any]]] = []
         for name, buffer in self._inputs.items():
             target, size = buffer.address, buffer.nbytes // buffer.shape[0]
             for request in requests:
@@ -42,33 +46,35 @@ class Batch:
                 if type(value) is DeviceArray:
                     copies += target, value.address, size
                 else:
-                    targets.append(target)
-                    chunks.append(np.asarray(value, buffer.dtype).tobytes())
+                    uploads.append((target, np.ascontiguousarray(value, buffer.dtype)))
                 target += size
         staged = None
-        if chunks:
-            source, staged = self._gpu.pinned(sum(map(len, chunks)))
-            staged[:] = np.frombuffer(b"".join(chunks), np.uint8)
-            for target, chunk in zip(targets, chunks, strict=True):
-                copies += target, source, len(chunk)
-                source += len(chunk)
+        if uploads:
+            starts = [0, *accumulate(-(-value.nbytes // ALIGNMENT) * ALIGNMENT for _, value in uploads)]
+            source, staged = self._gpu.pinned(starts[-1])
+            for (target, value), start in zip(uploads, starts, strict=False):
+                staged[start : start + value.nbytes] = np.frombuffer(value, np.uint8)
+                copies += target, source + start, value.nbytes
         copy_all(self._gpu, copies)
         return staged
 
     def compute(self) -> None:
-        """Enqueue the steps. All that they write stays allocated, since a CUDA graph would write it again."""
-        written: list[Sequence[DeviceArray]] = []
-        self._tensors, self._written = {}, written
+        """Enqueue the steps. A tensor is freed once another takes its name."""
+        self._compute(self._calls)
 
-        def keeping(call: StageCall) -> StageCall:
-            def keep(*inputs: DeviceArray) -> Sequence[DeviceArray]:
-                written.append(call(*inputs))
-                return written[-1]
+    def compute_for_capture(self) -> None:
+        """The same, but all that they write stays allocated, since a CUDA graph will write it again."""
 
-            return keep
+        def keep(call: StageCall, *inputs: DeviceArray) -> Sequence[DeviceArray]:
+            self._written.append(call(*inputs))
+            return self._written[-1]
 
-        calls = {str(i): keeping(call) for i, call in enumerate(self._calls)}
-        self._tensors = run_steps(self._steps, calls, {"image": None, **self._inputs})
+        self._compute([partial(keep, call) for call in self._calls])
+
+    def _compute(self, calls: Sequence[StageCall]) -> None:
+        self._tensors, self._written = {}, []
+        stages = {str(i): call for i, call in enumerate(calls)}
+        self._tensors = run_steps(self._steps, stages, {"image": None, **self._inputs})
 
     def unstack(self, answers: Sequence[dict[str, Any]]) -> dict[str, NDArray[Any]]:
         """Copy the outputs to new memory, and put them in `answers`.
@@ -98,12 +104,18 @@ class Batch:
 
 def run_on_arrays(gpu: "Gpu", call: StageCall, *inputs: NDArray[Any]) -> list[NDArray[Any]]:
     """One call of a stage, from NumPy arrays to NumPy arrays."""
-    arrays = [gpu.empty(value.shape, value.dtype) for value in inputs]
-    staged = [gpu.pinned(value.nbytes) for value in inputs]
-    for array, value, (address, memory) in zip(arrays, inputs, staged, strict=True):
+    arrays = upload(gpu, inputs)
+    return download(gpu, call(*arrays))
+
+
+def upload(gpu: "Gpu", values: Sequence[NDArray[Any]]) -> list[DeviceArray]:
+    arrays = [gpu.empty(value.shape, value.dtype) for value in values]
+    staged = [gpu.pinned(value.nbytes) for value in values]
+    for array, value, (address, memory) in zip(arrays, values, staged, strict=True):
         memory[:] = np.frombuffer(value.tobytes(), np.uint8)
         copy_all(gpu, [array.address, address, array.nbytes])
-    return download(gpu, call(*arrays))
+    gpu.mark().synchronize()
+    return arrays
 
 
 def download(gpu: "Gpu", arrays: Sequence[DeviceArray]) -> list[NDArray[Any]]:

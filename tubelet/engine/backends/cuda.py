@@ -12,7 +12,7 @@ from tubelet.engine.backends.base import Precision
 from tubelet.engine.backends.batch import StageCall
 from tubelet.engine.backends.batching import GpuBackend
 from tubelet.engine.backends.precision import choose_precision
-from tubelet.engine.backends.probes import CUDA_RECIPE, open_gpu, require_gpu, require_onnxruntime_gpu
+from tubelet.engine.backends.probes import install_advice, open_gpu, require_gpu, require_onnxruntime_gpu
 from tubelet.errors import TubeletError
 from tubelet.kernels.arrays import DeviceArray
 
@@ -26,7 +26,7 @@ class CudaBackend(GpuBackend):
     def __init__(self, bundle: Bundle, precision: Precision = "auto", device: int = 0) -> None:
         self.precision = choose_precision(precision, ("fp16", "fp32"), "the cuda back end", bundle)
         require_gpu(device)
-        require_onnxruntime_gpu()
+        require_onnxruntime_gpu(device)
         super().__init__(
             open_gpu(device), bundle.manifest.programs, bundle.manifest.axes, bundle.manifest.stages
         )
@@ -46,10 +46,12 @@ class CudaBackend(GpuBackend):
             "device_id": str(self.gpu.index),
             "user_compute_stream": str(self.gpu.stream),
             "cudnn_conv_algo_search": "HEURISTIC",  # a search would run again for each new batch size
+            "use_tf32": "0",  # its 10 bits would round box coordinates to whole pixels
         }
         session = open_session(self._bundle.graph(stage, self.precision), [(PROVIDER, options)])
         if PROVIDER not in session.get_providers():  # it gives a CPU session, and no error
-            raise TubeletError(f"onnxruntime-gpu cannot load CUDA or cuDNN; run: {CUDA_RECIPE}")
+            mend = install_advice("onnxruntime-gpu", self.gpu.index)
+            raise TubeletError(f"onnxruntime-gpu cannot load CUDA or cuDNN; {mend}")
         return session
 
 

@@ -3,7 +3,9 @@
 import hashlib
 import logging
 import re
+from collections import deque
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from types import ModuleType
@@ -19,6 +21,13 @@ from tubelet.engine.backends.probes import one_line
 from tubelet.errors import TubeletError
 
 PRECISIONS = ("fp16", "fp32", "int8")
+MOST_ERRORS = 16
+SMALLER_BATCHES = (4, 1)
+# "No implementation" is what the builder says when every tactic needs more memory than there is.
+TOO_LARGE = re.compile(
+    r"out ?of ?memory|insufficient (\w+ )?(memory|workspace)|any implementation|volume", re.I
+)
+UNSUPPORTED_GPU = re.compile(r"SM ?\w+ is not supported|unsupported SM", re.I)
 
 Loaded = TypeVar("Loaded")
 logger = logging.getLogger(__name__)
@@ -27,7 +36,25 @@ logger = logging.getLogger(__name__)
 @cache
 def tensorrt_logger(trt: ModuleType) -> Any:
     """TensorRT keeps the first logger that it is given for the life of the process."""
-    return trt.Logger(trt.Logger.ERROR)
+
+    class Logger(trt.ILogger):  # type: ignore[name-defined]
+        """A call that fails returns None or False, and tells why only here."""
+
+        def __init__(self) -> None:
+            trt.ILogger.__init__(self)
+            self.errors: deque[str] = deque(maxlen=MOST_ERRORS)
+
+        def log(self, severity: Any, message: str) -> None:
+            if severity in (trt.ILogger.INTERNAL_ERROR, trt.ILogger.ERROR):
+                self.errors.append(message)
+                logger.info("TensorRT: %s", message)
+
+    return Logger()
+
+
+def last_error(trt: ModuleType) -> str:
+    errors = tensorrt_logger(trt).errors
+    return one_line(errors[-1]) if errors else "it gives no reason"
 
 
 def plan_folder(card: str, version: str) -> Path:
@@ -77,10 +104,14 @@ class Planner:
                 plan = _read(path)
                 if plan and (loaded := loader(plan)) is not None:
                     return loaded
-                logger.warning("building a TensorRT plan for %s; this is done once for each card", stage)
+                if self._bundle.manifest.stages[stage].heavy:
+                    logger.warning("building TensorRT plans, now for %s; this is done once for a card", stage)
                 plan = self.build(stage)
                 if (loaded := loader(plan)) is None:
-                    raise TubeletError(f"TensorRT cannot load its own plan of {stage}; free some GPU memory")
+                    raise TubeletError(
+                        f"TensorRT cannot load its own plan of {stage} ({last_error(self._trt)}); "
+                        "free some GPU memory"
+                    )
                 check(loaded)
                 _write(path, plan)
                 return loaded
@@ -91,18 +122,49 @@ class Planner:
             ) from None
 
     def build(self, stage: str) -> bytes:
+        """For the largest batch that there is memory for."""
+        from tubelet.engine.backends.folding import folded
+
+        graph, axes = self._bundle.graph(stage, self._precision), self._bundle.manifest.axes
+        model, batch, errors = (
+            folded(graph).SerializeToString(),
+            axes["batch"],
+            tensorrt_logger(self._trt).errors,
+        )
+        for most in (batch.most, *(size for size in SMALLER_BATCHES if size < batch.most)):
+            errors.clear()
+            smaller = replace(batch, usual=min(batch.usual, most), most=most)
+            if plan := self._build(stage, model, {**axes, "batch": smaller}):
+                if most < batch.most:
+                    message = "for lack of GPU memory, %s takes %d frames at a time; delete %s to try again"
+                    logger.warning(message, stage, most, self.path(stage))
+                return plan
+            if not (too_large := any(map(TOO_LARGE.search, errors))):
+                break
+        if cause := next(filter(UNSUPPORTED_GPU.search, errors), None):
+            raise TubeletError(
+                f"TensorRT {self._trt.__version__} does not support this GPU ({one_line(cause)}); "
+                "choose another back end"
+            )
+        way_out = "free some GPU memory, or choose" if too_large else "choose"
+        raise TubeletError(
+            f"{graph}: TensorRT cannot build it ({last_error(self._trt)}); {way_out} another back end"
+        )
+
+    def _build(self, stage: str, model: bytes, axes: Mapping[str, Axis]) -> bytes | None:
         """The network is strongly typed: its precision is that of the graph, and no flag sets it."""
-        trt, graph = self._trt, self._bundle.graph(stage, self._precision)
+        trt = self._trt
         builder = trt.Builder(tensorrt_logger(trt))
         network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
         parser = trt.OnnxParser(network, tensorrt_logger(trt))
-        if not parser.parse_from_file(str(graph)):
-            cause = one_line(parser.get_error(0)) if parser.num_errors else "it gives no reason"
+        if not parser.parse(model):
+            cause = one_line(parser.get_error(0)) if parser.num_errors else last_error(trt)
+            graph = self._bundle.graph(stage, self._precision)
             raise TubeletError(f"{graph}: TensorRT cannot parse it ({cause}); choose another back end")
         config, profile = builder.create_builder_config(), builder.create_optimization_profile()
         config.clear_flag(trt.BuilderFlag.TF32)  # its 10 bits would round box coordinates to whole pixels
         for spec in self._bundle.manifest.stages[stage].inputs:
-            profile.set_shape(spec.name, *profile_shapes(spec, self._bundle.manifest.axes))
+            profile.set_shape(spec.name, *profile_shapes(spec, axes))
         config.add_optimization_profile(profile)
         timings = self._folder / "timings"
         timing_cache = config.create_timing_cache(_read(timings) or b"")
@@ -110,9 +172,7 @@ class Planner:
             config.set_timing_cache(timing_cache, ignore_mismatch=False)
         plan = builder.build_serialized_network(network, config)
         if plan is None:
-            raise TubeletError(
-                f"{graph}: TensorRT cannot build it; free some GPU memory, or choose another back end"
-            )
+            return None
         if timing_cache is not None and (measured := timing_cache.serialize()) is not None:
             _write(timings, bytes(measured))
         return bytes(plan)

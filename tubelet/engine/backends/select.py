@@ -4,7 +4,7 @@ import logging
 from typing import get_args
 
 from tubelet.bundles.bundle import Bundle
-from tubelet.engine.backends import probes
+from tubelet.engine.backends import driver, probes
 from tubelet.engine.backends.base import Backend, BackendName, Precision
 from tubelet.errors import TubeletError
 
@@ -30,6 +30,8 @@ def open_backend(
             raise TubeletError(f"{option} {value!r}: unknown; choose from {', '.join(get_args(valid))}")
     if device:
         probes.require_gpu(device)
+    if name in ("auto", "torch") and (fault := driver.start_error()):
+        logger.warning("%s, so the CPU runs; %s", fault, probes.DRIVER_MEND)
     if name != "auto":
         try:
             return _open(bundle, name, precision, threads, device)
@@ -40,7 +42,8 @@ def open_backend(
             try:
                 return _open(bundle, candidate, precision, threads, device)
             except TubeletError as error:
-                logger.info("back end %s: %s", candidate, error)
+                level = logging.INFO if isinstance(error, probes.NotInstalledError) else logging.WARNING
+                logger.log(level, "back end %s is passed over: %s", candidate, error)
         logger.warning("no back end can use the GPU, so the CPU runs; `tubelet doctor` says why")
     return _open(bundle, "cpu", precision, threads, device)
 

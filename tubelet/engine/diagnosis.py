@@ -9,11 +9,11 @@ from typing import get_args
 from tubelet.bundles.bundle import Bundle
 from tubelet.engine.backends.base import BackendName
 from tubelet.engine.backends.batching import GpuBackend
-from tubelet.engine.backends.probes import gpu_names
+from tubelet.engine.backends.driver import gpu_names
 from tubelet.engine.backends.select import ON_GPU, open_backend
 from tubelet.errors import TubeletError
 
-PACKAGES = ("av", "cupy", "numpy", "onnxruntime", "pycuda", "tensorrt", "torch", "tubelet")
+PACKAGES = ("av", "cupy", "numpy", "onnx", "onnxruntime", "pycuda", "tensorrt", "torch", "tubelet")
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ def installed() -> dict[str, str]:
 
 
 def try_backends(bundle: Bundle, device: int = 0) -> Iterator[Finding]:
-    """Opens each back end, which on a GPU compiles and runs a kernel. Nothing is fetched or built."""
+    """Opens each back end, which on a GPU runs a kernel, and for TensorRT a plan. Nothing is fetched."""
     for name in get_args(BackendName)[1:]:
         try:
             backend = open_backend(bundle, name, device=device)

@@ -36,5 +36,7 @@ def check_graph(graph: Path, precision: str, stage: Stage, axes: Mapping[str, Ax
                     f"{graph.name}: {name} differs from PyTorch's at sizes {sizes} ({fault}); "
                     "check that the weights are finite and that the module does not branch on sizes or values"
                 )
-    if isinstance(stage.module, Detr) and (fault := detections_difference(*both(picture_inputs()))):
+    if isinstance(stage.module, Detr) and (
+        fault := detections_difference(*both(picture_inputs()), precision)
+    ):
         raise ParityError(f"{graph.name}: on the sample picture, {fault}; calibrate or export it again")

@@ -39,7 +39,7 @@ def within(points: Tensor, polygons: Tensor) -> Tensor:
 
 
 class ScoreFilter(NamedStage):
-    """Zeroes the scores of weak, empty and ignored detections, and of those that no wanted class may claim."""
+    """Zeroes the scores of weak, empty and ignored detections, and of those in no wanted group."""
 
     outputs = ("det_boxes", "det_scores", "det_classes", "det_groups")
     extent: Tensor

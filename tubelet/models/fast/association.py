@@ -9,12 +9,21 @@ from tubelet.models.boxes import centres, corners, iou, sides
 from tubelet.models.fast.columns import (
     INACTIVE,
     SUSPENDED,
+    ramp,
     read_life,
     read_scheduler,
     read_window,
 )
-from tubelet.models.fast.observation import crowding, deviation, legible, predict, size
-from tubelet.models.fast.step import at_edge, has_left
+from tubelet.models.fast.observation import (
+    at_edge,
+    crowding,
+    deviation,
+    displacement,
+    has_left,
+    legible,
+    predict,
+    size,
+)
 from tubelet.models.fast.track_rnn import Recognise
 from tubelet.models.matching import mutual_best
 from tubelet.models.selection import by_class, strength
@@ -22,7 +31,8 @@ from tubelet.models.table import read_options, take
 from tubelet.models.wiring import NamedStage
 
 SHORTLIST = 4  # detections that each track considers closely
-TRUST, TRUST_SECONDS = 0.5, 0.6  # a followed box's share in its merger with a detection, and how it fades
+TRUST, TRUST_SECONDS = 0.9, 1.0  # a followed box's share in its merger with a detection, and how it fades
+WEAK, POW = 0.2, 0.5
 RECLAIM, RECLAIM_SECONDS = 1.5, 1.5  # the affinity at which a lost track takes over one as young as this
 
 
@@ -51,7 +61,8 @@ def loose_iou(a: Tensor, b: Tensor, slack: Tensor | float) -> Tensor:
 
 def affinity(pair: PairFeatures) -> Tensor:
     """The logit that a pair is one object. Either the follower or the prediction may vouch for its place."""
-    followed = 9 * (pair.agreement * pair.sure.clamp(max=0.6) / 0.6 - 0.35)
+    agreement = pair.agreement * pair.sure.clamp(max=0.6) / 0.6
+    followed = 9 * (agreement - 0.35) - 5 * ramp(agreement, 0.1, 0.0)
     predicted = 3.5 - 3 * torch.log(1 + pair.distance**2 / 4) - 1.6 * torch.log(pair.deviation / 0.15 + 1e-3)
     place = torch.maximum(followed, predicted) + 0.3 * torch.minimum(followed, predicted).clamp(min=0)
     shape = 1.5 * pair.wider + 4 * pair.taller
@@ -99,7 +110,7 @@ class Compare(NamedStage):
         predicted = torch.minimum(whole.clamp(min=0), self.extent)
         seconds = track.unseen * read_scheduler(scheduler).tempo.exp() * track.disturbed
         spread = deviation(observation, seconds)[..., None]
-        apart = (centres(found)[:, None] - centres(predicted)[:, :, None]).norm(dim=-1)
+        apart = displacement(predicted[:, :, None], found[:, None], self.extent).norm(dim=-1)
         distance = apart / (size(whole) * spread)
 
         expired = (track.unseen > read_options(options).max_age) & (track.disturbed > 0)
@@ -156,8 +167,10 @@ class Match(NamedStage):
         status: Tensor,
         life: Tensor,
         det_boxes: Tensor,
+        det_scores: Tensor,
+        options: Tensor,
     ) -> tuple[Tensor, ...]:
-        """Gives each track's detection (B, N), or -1; 1 for those merged into an older one; its corrected box;
+        """Gives each track's detection (B, N), or -1; 1 if it is merged into an older one; its corrected box;
         and zeros (B, N), which is how many entries each track has still to report unless `Fuse` says more.
         """
         track = read_life(life)
@@ -177,7 +190,8 @@ class Match(NamedStage):
         detected = take(det_boxes, match)
         # The detector's boxes jitter, so a follower that was sure and agrees with it has a say.
         fading = torch.exp(-track.unseen * track.disturbed / TRUST_SECONDS)
-        trust = TRUST * fading * status[..., 3] * iou(boxes, detected) * legible(boxes)
+        trust = (TRUST - WEAK * take(strength(det_scores, options), match).clamp(max=1.0)).clamp(max=0.95)
+        trust = trust * fading * status[..., 3] * iou(boxes, detected) ** POW * legible(boxes)
         return self.named(
             match=torch.where(matched, match, -1),
             merged=merged.sum(2),

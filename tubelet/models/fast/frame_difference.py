@@ -6,7 +6,7 @@ from torch import Tensor
 from tubelet.models.fast.thumbnail import CELL, Blur, Cells
 from tubelet.models.wiring import NamedStage
 
-FAINTEST = 0.012  # the least change of a cell that counts, on a scale from 0 to 1
+FAINTEST = 0.008  # the least change of a cell that counts, on a scale from 0 to 1
 NOISE_TIMES = 3.5  # and how many times the picture's mean change is added to that
 CUT_SHARE = 0.12  # after a cut, under this share of the texture is still in place
 WIDESPREAD = 0.25  # and over this share of the picture has changed

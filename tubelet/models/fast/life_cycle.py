@@ -16,15 +16,15 @@ from tubelet.models.fast.columns import (
     read_scheduler,
 )
 from tubelet.models.fast.follower import choose
-from tubelet.models.fast.observation import first_observation, next_observation
-from tubelet.models.fast.step import has_left, steady
+from tubelet.models.fast.observation import first_observation, has_left, next_observation
+from tubelet.models.fast.step import steady
 from tubelet.models.selection import by_class, strength
 from tubelet.models.table import best_first, read_options, running_sum, take
 from tubelet.models.wiring import NamedStage
 
 ASTRAY_IOU = 0.4  # a follower this far from its detection has learnt a wrong velocity
 # A track's confirmation score starts at its detection's strength. Each later one adds its own and REPEAT.
-CONFIRMED, REPEAT, MISS_COST, HOPELESS, MOST_CONFIRMATION = 0.8, 0.8, 0.5, -0.6, 5.0
+CONFIRMED, REPEAT, MISS_COST, HOPELESS, MOST_CONFIRMATION = 0.5, 0.8, 0.5, -0.6, 5.0
 STILL_MISSES = 3  # keyframes that may miss an object whose pixels have not changed, however long they take
 CROWDED = 0.3  # of a detection, covered by another
 NESTED = 0.85  # a detection that lies this far inside a better one of its group is a part of it
@@ -76,8 +76,8 @@ class Update(NamedStage):
     ) -> tuple[Tensor, ...]:
         track, matched, row = read_life(life), match >= 0, match.clamp(min=0)
         tempo = read_scheduler(scheduler).tempo.exp()
-        observed = next_observation(observation, corrected, track.unseen, tempo)
-        astray = matched & ((iou(boxes, corrected) < ASTRAY_IOU) | (track.misses > 0))
+        observed = next_observation(observation, corrected, track.unseen, tempo, self.extent)
+        astray = matched & ((iou(boxes, corrected) < ASTRAY_IOU) | (track.misses + status[..., 2] > 0))
         # An appearance pooled in a crowd may be another's, so the track keeps that from when it stood clear.
         origin = choose(take(det_crowding, row) > CROWDED, templates[:, :, 0], corrected_templates[:, :, 0])
         appearance = torch.stack([origin, corrected_templates[:, :, 1]], 2)
@@ -90,6 +90,7 @@ class Update(NamedStage):
         votes = vote(votes, take(det_classes, row), (2 * strong).exp() * matched)
         expired = track.unseen > read_options(options).max_age
         expired = expired & (misses > torch.where(track.disturbed > 0, 1, STILL_MISSES))
+        expired = expired | ((hits < 2) & (misses > 1))
         ended = expired | ((track.confirmed == 0) & (confirmation < HOPELESS)) | (merged > 0)
         ended = ended | (track.stage == INACTIVE) | has_left(observation, track.unseen, self.extent)
         lost = torch.where(ended, INACTIVE, torch.where(track.stage == SUSPENDED, SUSPENDED, LOST))

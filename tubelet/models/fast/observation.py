@@ -15,6 +15,8 @@ COLUMNS = 9
 FIRST_SPEED = 1.5  # the deviation of a new object's velocity, in sizes a second
 JITTER = 0.07  # of a detection's centre
 WANDER = 0.1  # the variance that a velocity gains in a second
+SWERVE = 0.4  # the share of its way by which an object may suddenly turn aside
+MOVING = 0.3  # sizes a second
 SIDE_SECONDS = 0.25  # a detection this long after the last counts for half of the usual sides
 
 
@@ -26,6 +28,30 @@ def size(boxes: Tensor) -> Tensor:
 def legible(boxes: Tensor) -> Tensor:
     """From 0, where boxes (..., 4) are too small for the trunk's cells to follow, to 1."""
     return ramp(size(boxes)[..., 0], 5.0, 8.0)
+
+
+def at_edge(boxes: Tensor, extent: Tensor) -> Tensor:
+    """(..., 4): which sides of each box touch the frame's. extent: (4,), its width and height twice."""
+    return torch.cat([boxes[..., :2], extent[2:] - boxes[..., 2:]], -1) < 2
+
+
+def has_left(observation: Tensor, seconds: Tensor, extent: Tensor) -> Tensor:
+    """Whether an object's own motion should by now have taken its centre out of the frame (B, N)."""
+    box, velocity = predict(observation, seconds), observation[..., 4:6]
+    centre, brisk = centres(box), velocity.abs() > 0.3 * sides(box)
+    out = ((centre < 0) & (velocity < 0)) | ((centre > extent[:2]) & (velocity > 0))
+    return (out & brisk).float().sum(-1) > 0
+
+
+def displacement(before: Tensor, after: Tensor, extent: Tensor) -> Tensor:
+    """How far an object moved (..., 2). A side that the frame cuts off does not move with it."""
+    free = 1.001 - (at_edge(before, extent) | at_edge(after, extent)).float()
+    moves = (after - before) * free
+    return (moves[..., :2] + moves[..., 2:]) / (free[..., :2] + free[..., 2:])
+
+
+def is_moving(observation: Tensor) -> Tensor:
+    return observation[..., 4:6].norm(dim=-1) > MOVING * size(observation[..., :4])[..., 0]
 
 
 def first_observation(boxes: Tensor) -> Tensor:
@@ -41,22 +67,28 @@ def predict(observation: Tensor, seconds: Tensor) -> Tensor:
 
 def deviation(observation: Tensor, seconds: Tensor) -> Tensor:
     """Of that box's centre, in sizes (B, N). seconds: at the usual tempo."""
-    return (4 * JITTER**2 + (observation[..., 8] + WANDER * seconds / 3) * seconds**2).sqrt()
+    way = observation[..., 4:6].norm(dim=-1) / size(observation[..., :4])[..., 0] * seconds.clamp(max=0.2)
+    drift = (observation[..., 8] + WANDER * seconds / 3) * seconds**2
+    return (4 * JITTER**2 + drift + (SWERVE * way) ** 2).sqrt()
 
 
-def next_observation(observation: Tensor, boxes: Tensor, seconds: Tensor, tempo: Tensor) -> Tensor:
+def next_observation(
+    observation: Tensor, boxes: Tensor, seconds: Tensor, tempo: Tensor, extent: Tensor
+) -> Tensor:
     """A Kalman filter's update of the velocity, by boxes (B, N, 4) seen `seconds` (B, N) later."""
     before, velocity, side, variance = observation.split([4, 2, 2, 1], -1)
     seconds, tempo = seconds.clamp(min=1e-3)[..., None], tempo[..., None]
     usual = seconds * tempo
-    innovation = (centres(boxes) - centres(before)) / seconds - velocity
+    innovation = displacement(before, boxes, extent) / seconds - velocity
     variance, noise = variance + WANDER * usual, 2 * (JITTER / usual) ** 2
     # A turn or a bounce makes the old velocity worthless.
     squared = (innovation / (size(boxes) * tempo)).square().sum(-1, keepdim=True)
-    variance = variance + (squared - 6 * (variance + noise)).clamp(min=0)
-    gain = variance / (variance + noise)
-    side = side + (sides(boxes) - side) * usual / (usual + SIDE_SECONDS)
-    return torch.cat([boxes, velocity + gain * innovation, side, gain * noise], -1)
+    excess = (squared - 6 * (variance + noise)).clamp(min=0)
+    gain = (variance + excess) / (variance + excess + noise)
+    cut = at_edge(before, extent).float()
+    share = torch.maximum(usual / (usual + SIDE_SECONDS), torch.maximum(cut[..., :2], cut[..., 2:]))
+    side = side + (sides(boxes) - side) * share
+    return torch.cat([boxes, velocity + gain * innovation, side, gain * noise + 0.25 * excess], -1)
 
 
 def crowding(boxes: Tensor, real: Tensor) -> Tensor:

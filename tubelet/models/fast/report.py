@@ -19,16 +19,15 @@ from tubelet.models.fast.columns import (
 )
 from tubelet.models.fast.follower import velocity
 from tubelet.models.fast.fusion import SURE, from_end
-from tubelet.models.fast.observation import legible, predict
+from tubelet.models.fast.observation import at_edge, legible, predict
 from tubelet.models.fast.smoothing import smooth
-from tubelet.models.fast.step import at_edge
 from tubelet.models.selection import STRONGEST, by_class
 from tubelet.models.table import read_options, running_sum, take
 from tubelet.models.wiring import NamedStage
 
 OBJECT = 8
 COAST_SECONDS = 0.3  # for which a hidden object is still shown where its velocity puts it
-OVERLOOKED, OVERLOOKED_SECONDS = 0.7, 0.8  # the confidence and time for which a missed object is still shown
+OVERLOOKED, OVERLOOKED_SECONDS = 0.6, 1.0  # the confidence and time for which a missed object is still shown
 RECENT = 4  # steps, whose mean velocity carries a box to the frames before the next
 HOLD_SECONDS, HOLD_FRAMES = 2.0, 50  # clip mode keeps frames open for whichever is less
 

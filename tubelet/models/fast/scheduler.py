@@ -18,7 +18,7 @@ from tubelet.models.fast.columns import (
     read_scheduler,
 )
 from tubelet.models.fast.follower import velocity
-from tubelet.models.fast.observation import size
+from tubelet.models.fast.observation import FIRST_SPEED, is_moving, size
 from tubelet.models.fast.thumbnail import CELL, Cells
 from tubelet.models.selection import strength
 from tubelet.models.table import read_options
@@ -29,12 +29,11 @@ FOLLOW_SECONDS = 0.04  # with no detector to correct it, a follower needs short 
 CALM_SECONDS = 0.6  # of stillness, after which only the motion check runs
 STEP_REACH = 0.4  # sizes that the objects may move in a step
 BRISK = 4.0  # sizes a second, beyond which keyframes come faster too
-MOVING = 0.3  # sizes a second
 SWAYING = 0.15  # the share of the usual keyframes, while pixels change only in boxes that stay put
 USUAL_SURPRISE, MOST_TEMPO = 0.45, 30.0
 LONGEST_STRIDE, PHASES = 30, 720720
 RELEASE_FRAMES = 30
-RESERVE, RESERVE_RATE = 3.0, 0.4  # keyframes that may be saved for sudden motion, and how many a second
+RESERVE, RESERVE_RATE = 4.0, 0.4  # keyframes that may be saved for sudden motion, and how many a second
 CLUTTER_CELLS, CLUTTER_SECONDS = 40, 60.0  # the most that may be taken for a clock, and for how long
 MOST_CREDIT = 3.0
 INSTALMENT = 0.2  # the share of a budget that pays for the first and the last frame, which are keyframes
@@ -45,9 +44,10 @@ def _mean(values: Tensor, counted: Tensor, prior: float = 1e-3) -> Tensor:
     return (values * counted).sum(1, keepdim=True) / (counted.float().sum(1, keepdim=True) + prior)
 
 
-def _speed(boxes: Tensor, history: Tensor, track: Life) -> Tensor:
-    """The objects' root mean square speed in sizes a second, (B, 1)."""
-    return _mean((velocity(history) / size(boxes)).square().sum(-1), in_view(track)).sqrt()
+def _speed(boxes: Tensor, history: Tensor, observation: Tensor, track: Life) -> Tensor:
+    """The objects' root mean square speed in sizes a second, (B, 1), with what a swerve has left in doubt."""
+    doubt = (observation[..., 8] - FIRST_SPEED**2).clamp(min=0)
+    return _mean((velocity(history) / size(boxes)).square().sum(-1) + doubt, in_view(track)).sqrt()
 
 
 def _young(track: Life) -> Tensor:
@@ -95,10 +95,7 @@ class Schedule(NamedStage):
         )
         untracked, changing = ((motion * each).sum((1, 2))[:, None] for each in (outside, 1))
 
-        brisk = observation[..., 4:6].norm(dim=-1) > MOVING * size(boxes)[..., 0]
-        unsettled = (
-            (brisk & (track.hits > 1)) | (status[..., 2] > 0) | (iou(boxes, observation[..., :4]) < 0.7)
-        )
+        unsettled = is_moving(observation) | (status[..., 2] > 0) | (iou(boxes, observation[..., :4]) < 0.7)
         busy = (_mean(unsettled.float(), seen) > 0) & (chosen.following == 0)
         busy = (
             busy | (_young(track) * (1 - chosen.following) > 0) | (camera.abs().amax(1, keepdim=True) > 0.5)
@@ -111,11 +108,14 @@ class Schedule(NamedStage):
         calm = torch.where((changing > CLUTTER_CELLS) | upheaval | first, 0.0, calm).clamp(max=10)
         calm = torch.where(busy, calm.clamp(max=CALM_SECONDS / 2), calm)
 
-        hurry = torch.maximum(state.tempo.exp(), _speed(boxes, history, track) / BRISK)
+        hurry = torch.maximum(state.tempo.exp(), _speed(boxes, history, observation, track) / BRISK)
         rate = chosen.keyframe_rate * hurry * (1 + 2 * ramp(_young(track), 0.2, 0.6))
         rate = rate * torch.where(busy | (untracked > 0), 1.0, SWAYING * (changing > 0))
         need = state.need + elapsed * chosen.effort * rate.clamp(min=1 / IDLE_KEYFRAME_SECONDS)
-        sudden = (untracked > 3 * state.untracked + 0.5) & (state.reserve >= 1)
+        # A follower that fails on a new or a fast object may have been left behind; others are just hidden.
+        flighty = (track.hits < 2) | (observation[..., 8] > BRISK**2) | (velocity(history).norm(dim=-1) > BRISK * size(boxes)[..., 0])
+        slipping = _mean((flighty & (status[..., 2] > 0)).float(), seen) > 0.3
+        sudden = ((untracked > 3 * state.untracked + 0.5) | slipping) & (state.reserve >= 1)
         need = torch.where(upheaval | sudden, need.clamp(min=1), need).clamp(max=1.5)
 
         age, gap, held = (each + frames for each in (state.age, state.gap, state.held))
@@ -128,6 +128,7 @@ class Schedule(NamedStage):
         called = keyframe.float()
         release = (calm >= CALM_SECONDS) & (held >= RELEASE_FRAMES)
 
+        saving = RESERVE_RATE + chosen.keyframe_rate * (rate == 0)  # quiet time pays for what comes after it
         fading = torch.exp(-elapsed / CLUTTER_SECONDS)[..., None]
         stray = torch.nn.functional.max_pool2d((motion_map * outside * few)[:, None], 3, 1, 1)[:, 0]
         interval = elapsed / frames.clamp(min=1)
@@ -145,7 +146,7 @@ class Schedule(NamedStage):
             release=release.float(),
             need=torch.where(first | (called * sudden > 0), 0.0, (need - called).clamp(min=-0.5)),
             credit=torch.where(first, 0.0, credit - called),
-            reserve=(state.reserve + RESERVE_RATE * elapsed - called * sudden + first).clamp(max=RESERVE),
+            reserve=(state.reserve + saving * elapsed - called * sudden + 2 * first).clamp(max=RESERVE),
             tempo=state.tempo,
             calm=calm,
             untracked=torch.where(
@@ -191,11 +192,11 @@ class Plan(NamedStage):
     outputs = ("wake",)
 
     def forward(
-        self, boxes: Tensor, history: Tensor, life: Tensor, scheduler: Tensor, options: Tensor
+        self, boxes: Tensor, history: Tensor, life: Tensor, observation: Tensor, scheduler: Tensor, options: Tensor
     ) -> tuple[Tensor, ...]:
         state, chosen, track = read_scheduler(scheduler), read_options(options), read_life(life)
         usual = torch.where(chosen.following > 0, FOLLOW_SECONDS, STEP_SECONDS / chosen.effort.sqrt())
-        period = torch.minimum(usual / state.tempo.exp(), STEP_REACH / (_speed(boxes, history, track) + 1e-3))
+        period = torch.minimum(usual / state.tempo.exp(), STEP_REACH / (_speed(boxes, history, observation, track) + 1e-3))
         period = torch.minimum(period, 1 / (chosen.keyframe_rate * chosen.effort))
         newcomers = (_young(track) > 0.3) & (state.gap == 0)
         idle = (state.calm >= CALM_SECONDS) & ~((_young(track) > 0) & (chosen.following == 0))

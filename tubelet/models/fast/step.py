@@ -6,7 +6,6 @@ Between steps, a follower's `history` is in pixels a second.
 import torch
 from torch import Tensor
 
-from tubelet.models.boxes import centres, sides
 from tubelet.models.fast.camera import moved
 from tubelet.models.fast.columns import (
     INACTIVE,
@@ -17,12 +16,13 @@ from tubelet.models.fast.columns import (
     read_scheduler,
 )
 from tubelet.models.fast.follower import HISTORY, choose
-from tubelet.models.fast.observation import legible, predict
+from tubelet.models.fast.observation import is_moving, legible, predict
 from tubelet.models.fast.thumbnail import CELL, Cells
 from tubelet.models.table import read_options
 from tubelet.models.wiring import NamedStage
 
 FOUND_AGAIN = 0.75  # the confidence that ends a followed object's suspension
+HOPELESS = 0.3  # the confidence under which the prediction is the better box
 LONGEST_STEP = 2.0  # seconds; no velocity holds for longer
 
 
@@ -133,7 +133,9 @@ class Settle(NamedStage):
         hidden, confidence, following = status[..., 2], status[..., 3], chosen.following > 0
         rows, columns = self.cells.lines(boxes, CELL / 2)
         changed = (((rows @ motion_map) * columns).sum(-1) > 0) | (camera.abs().amax(1, keepdim=True) > 0)
-        disturbed = torch.maximum(track.disturbed, torch.maximum(changed.float(), cut))
+        # A small or faint object can move with no change that counts.
+        unproven = (track.hits < 2) | is_moving(observation)
+        disturbed = torch.maximum(track.disturbed, torch.maximum((changed | unproven).float(), cut))
 
         active = track.stage != INACTIVE
         stage = torch.where(active & (cut > 0), SUSPENDED, track.stage)
@@ -149,7 +151,9 @@ class Settle(NamedStage):
         unseen = torch.where(following & (stage != SUSPENDED), 0.0, track.unseen)
         predicted = predict(observation, unseen + elapsed)
         blind = (legible(predicted) < 0.5) & ~following
-        failed = ~following & ((stage == SUSPENDED) | ((stage == LOST) & (hidden > 0)))
+        failed = ~following & (
+            (stage == SUSPENDED) | ((stage == LOST) & (hidden > 0)) | (confidence < HOPELESS)
+        )
         history = choose(blind, steady(observation[..., 4:6]), scaled(history, 1 / step_seconds(elapsed)))
         assumed = torch.cat(
             [status[..., :2], torch.zeros_like(status[..., :1]), status[..., :1] * 0 + 0.6], -1
@@ -162,16 +166,3 @@ class Settle(NamedStage):
             life=torch.stack(track, -1),
             det_link=torch.cat([camera, step_seconds(elapsed)], -1),
         )
-
-
-def at_edge(boxes: Tensor, extent: Tensor) -> Tensor:
-    """(..., 4): which sides of each box touch the frame's. extent: (4,), its width and height twice."""
-    return torch.cat([boxes[..., :2], extent[2:] - boxes[..., 2:]], -1) < 2
-
-
-def has_left(observation: Tensor, seconds: Tensor, extent: Tensor) -> Tensor:
-    """Whether an object's own motion should by now have taken its centre out of the frame (B, N)."""
-    box, velocity = predict(observation, seconds), observation[..., 4:6]
-    centre, brisk = centres(box), velocity.abs() > 0.3 * sides(box)
-    out = ((centre < 0) & (velocity < 0)) | ((centre > extent[:2]) & (velocity > 0))
-    return (out & brisk).float().sum(-1) > 0

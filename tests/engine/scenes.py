@@ -1,8 +1,12 @@
 """Textured blocks that drift over a still background, with their true boxes."""
 
 import numpy as np
+import pytest
+from PIL import Image
 
 from tubelet import Detections
+
+MODES = pytest.mark.parametrize("mode", ["clip", "live"])
 
 
 class Scene:
@@ -38,6 +42,42 @@ class Scene:
     def detect(self, image):
         """As a detector: each image carries its number."""
         return self.detections(int(image[0, 0, 0]) * 256 + int(image[0, 0, 1]))
+
+
+class Street:
+    """A textured ground, on which objects are put by name. Each name has a look of its own."""
+
+    def __init__(self, seed=0, size=(240, 360), side=36):
+        self.random, self.side, self.looks = np.random.default_rng(seed), side, {}
+        coarse = self.random.integers(60, 190, (24, 24 * size[1] // size[0], 3), np.uint8)
+        self.ground = np.array(Image.fromarray(coarse).resize(size[::-1], Image.Resampling.BICUBIC))
+
+    def shot(self, things, view=None):
+        """things: x, y and perhaps a score, by name; view: the left and width of the part to return."""
+        image, boxes, scores = self.ground.copy(), [], []
+        left, width = view or (0, image.shape[1])
+        for name, (x, y, *score) in things.items():
+            if name not in self.looks:
+                look = self.random.integers(0, 256, (6, 6, 3), np.uint8)
+                self.looks[name] = look.repeat(self.side // 6, 0).repeat(self.side // 6, 1)
+            x0, x1 = max(x, left), min(x + self.side, left + width)
+            if x1 > x0:
+                image[y : y + self.side, x0:x1] = self.looks[name][:, x0 - x : x1 - x]
+            if x1 - x0 >= 0.3 * self.side and score != [0]:
+                boxes.append([x0 - left, y, x1 - left, y + self.side])
+                scores += score or [0.9]
+        found = Detections(np.reshape(boxes, (-1, 4)), np.array(scores), np.zeros(len(scores), np.int64))
+        return image[:, left : left + width].copy(), found
+
+
+def run(stream, shots, rate=25):
+    """shots: an image and its detections for each frame."""
+    out = [stream.push(image, time=i / rate, detections=found) for i, (image, found) in enumerate(shots)]
+    return [frame for frames in out for frame in frames] + stream.flush()
+
+
+def all_ids(frames):
+    return {int(each) for frame in frames for each in frame.ids}
 
 
 NOTHING = Detections(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int64))

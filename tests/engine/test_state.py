@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from tests.engine.scenes import NOTHING, Scene, contents, play
-from tubelet import Detections, Engine, TubeletError
+from tubelet import Detections, TubeletError
 
 MODES = ("live", "clip")
 OPTIONS = st.fixed_dictionaries({"mode": st.sampled_from(MODES), "every": st.sampled_from([1, 2, 5, "auto"])})
@@ -18,11 +18,6 @@ VIDEOS = st.tuples(
     st.integers(0, 99).map(Scene),
     st.lists(st.tuples(st.sets(st.integers(0, 2)), st.sampled_from([0, 0.04, 1.5])), min_size=6, max_size=10),
 )
-
-
-@pytest.fixture(scope="module")
-def engine():
-    return Engine(backend="cpu", threads=1)
 
 
 def pushes(video):

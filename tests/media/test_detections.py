@@ -1,6 +1,5 @@
 import json
 
-import numpy as np
 import pytest
 
 from tubelet.errors import TubeletError
@@ -39,19 +38,7 @@ def test_mot_rows_are_people(tmp_path):
 @pytest.mark.parametrize("name", ["a.txt", "a.jsonl"])
 def test_an_empty_file_has_no_detections(tmp_path, name):
     detections = load(tmp_path / name, "")
-    assert (len(detections.on_frame(0).scores), detections.min_score) == (0, None)
-
-
-def test_scores_on_another_scale_keep_their_order(tmp_path):
-    scores = with_scores(tmp_path, [-0.7, 20, 5, 139]).on_frame(0).scores
-    assert np.argsort(scores).tolist() == [0, 2, 1, 3]
-    assert scores[[2, 3]] == pytest.approx([0.9, 1], abs=0.01)
-    assert with_scores(tmp_path, [-1, -1]).on_frame(0).scores.tolist() == [1, 1]
-
-
-def test_the_default_score_suits_the_file(tmp_path):
-    assert with_scores(tmp_path, [0.4, 0.99, 0.999]).min_score is None
-    assert with_scores(tmp_path, [0.3, 0.7, 0.92]).min_score == 0.5
+    assert not len(detections.on_frame(0).scores)
 
 
 @pytest.mark.parametrize(
@@ -82,3 +69,27 @@ def test_bad_files(tmp_path):
     (tmp_path / "a.txt").write_text("1,1,1,1,1,1,1", encoding="utf-16")
     with pytest.raises(TubeletError, match="save it as UTF-8"):
         DetectionFile(tmp_path / "a.txt", LABELS)
+
+
+@pytest.mark.parametrize(
+    ("given", "read"),
+    [
+        ([97, 40, 1], [0.97, 0.4, 0.01]),
+        ([1.0001, 0.4, 0.3], [1, 0.4, 0.3]),
+        ([55, 0.4, -0.2], [1, 0.4, 0]),
+        ([-1, -1], [1, 1]),
+    ],
+)
+def test_no_one_score_decides_how_the_others_are_read(tmp_path, given, read):
+    assert with_scores(tmp_path, given).on_frame(0).scores == pytest.approx(read)
+
+
+def test_boxes_in_fractions_of_the_frame_are_named(tmp_path):
+    with pytest.raises(TubeletError, match="give pixels, not fractions"):
+        load(tmp_path / "a.jsonl", line(box=[0.1, 0.2, 0.4, 0.9]))
+
+
+@pytest.mark.parametrize(("frames", "passed_over"), [([0, 1, 2, 6, 7], []), ([0, 2, 4, 10], [1, 3, 9])])
+def test_frames_are_passed_over_only_by_a_detector_that_skips(tmp_path, frames, passed_over):
+    detections = load(tmp_path / "a.jsonl", "\n".join(map(line, frames)))
+    assert [frame for frame in range(13) if not detections.offers(frame)] == passed_over

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from tubelet.engine.detection_source import NOTHING
 from tubelet.engine.stream import Stream, Wake
 from tubelet.engine.work import Calls, Pushed, Tensors, Work
+from tubelet.frame import Frame
 
 TRACED = "traced_"  # starts the names of the detections' followers on their way back
 
@@ -43,7 +44,8 @@ class ClipStream(Stream):
             self._wake = Wake(*self._tensors["wake"][0].tolist())
         elif not self._wake.release:
             return []
-        return (yield from self._give_out(last=False))
+        yield from self._report()
+        return self._give_out(last=False)
 
     def _enter(self, pushed: Pushed, stepped: bool) -> None:
         self._held.append([])
@@ -63,13 +65,15 @@ class ClipStream(Stream):
                 yield from self._read(self._tensors, pushed, step=True)
                 self._enter(pushed, stepped=True)
             elif not self._steps:  # only the motion check has seen it
-                self._held.pop(), self._trails.pop()
+                self._held.pop()
+                self._trails[-1] = self._trails[-1][:, :, :-1]
                 yield from self._read(self._tensors, pushed, step=True)
                 self._enter(pushed, stepped=True)
             detectable = pushed.offered and (self._options.detector or pushed.detections is not None)
             if detectable or not self._longest_wait:
                 yield from self._close_gap(pushed if detectable else replace(pushed, detections=NOTHING))
-        return (yield from self._give_out(last=True))
+            yield from self._report()
+        return self._give_out(last=True)
 
     def _close_gap(self, pushed: Pushed) -> Calls:
         """Trace the keyframe's detections back to the last keyframe, and associate whole tubelets."""
@@ -92,16 +96,20 @@ class ClipStream(Stream):
         self._compact(tensors, "window")
         self._trails = [tensors["window"]]
 
-    def _give_out(self, *, last: bool) -> Work:
+    def _report(self) -> Calls:
         tensors = self._tensors
         tensors["window"] = np.concatenate(self._trails, 2)
         tensors["positions"] = np.array([self._positions()], np.float32)
         yield "finish", tensors
+
+    def _give_out(self, *, last: bool) -> list[Frame]:
+        """The frames still held are the last of those in the latest report."""
+        tensors, held = self._tensors, sum(map(len, self._held))
         ready = len(self._held) if last else int(tensors["ready"][0, 0])
         done = [pushed for entry in self._held[:ready] for pushed in entry]
         frames = [
             self._frame(pushed, tensors["objects"][0, :, at], last and pushed is done[-1])
-            for at, pushed in enumerate(done)
+            for at, pushed in enumerate(done, -held)
         ]
         spent = max(ready - self._manifest.context, 0)
         self._held[:ready] = [[] for _ in range(ready - spent)]

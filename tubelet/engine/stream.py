@@ -59,7 +59,8 @@ class Stream(ABC):
         self.max_age, self.following = options.numbers.get("max_age", MAX_AGE), options.anchors is not None
         self.reset()
         for program in (f"{self.mode}.rgb", *self._programs, *self._source.programs):
-            backend.load(program)
+            if program in manifest.programs:  # a bundle that reads every frame has nothing to extrapolate
+                backend.load(program)
 
     def __enter__(self) -> "Stream":
         return self

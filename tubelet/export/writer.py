@@ -140,7 +140,7 @@ def _save(name: str, variants: Variants, folder: Path, uses_detector: bool) -> G
 
 
 def _reuse(name: str, stamp: str, folder: Path, donor: Bundle | None) -> Graphs | None:
-    """The donor's graphs, if they came from this very stage and any weights they point into lie as they did."""
+    """The donor's graphs, if they came from this very stage and any weights that they read lie as before."""
     if donor is None or name not in donor.manifest.stages:
         return None
     graphs = donor.manifest.stages[name].graphs

@@ -9,6 +9,7 @@ from tubelet.models.boxes import centres, corners, iou, sides
 from tubelet.models.fast.columns import (
     INACTIVE,
     SUSPENDED,
+    TRACKED,
     ramp,
     read_life,
     read_scheduler,
@@ -32,7 +33,9 @@ from tubelet.models.wiring import NamedStage
 
 SHORTLIST = 4  # detections that each track considers closely
 TRUST, TRUST_SECONDS = 0.9, 1.0  # a followed box's share in its merger with a detection, and how it fades
-WEAK, POW = 0.2, 0.5
+TRUST_FALL = 0.2  # for each unit of the detection's strength
+SAME_APPEARANCE = 4.0  # the logit that objects which merely look alike seldom reach
+CONTESTED_IOU = 0.7
 RECLAIM, RECLAIM_SECONDS = 1.5, 1.5  # the affinity at which a lost track takes over one as young as this
 
 
@@ -63,14 +66,14 @@ def affinity(pair: PairFeatures) -> Tensor:
     """The logit that a pair is one object. Either the follower or the prediction may vouch for its place."""
     agreement = pair.agreement * pair.sure.clamp(max=0.6) / 0.6
     followed = 9 * (agreement - 0.35) - 5 * ramp(agreement, 0.1, 0.0)
-    predicted = 3.5 - 3 * torch.log(1 + pair.distance**2 / 4) - 1.6 * torch.log(pair.deviation / 0.15 + 1e-3)
+    predicted = 3.5 - 3 * torch.log(1 + pair.distance**2 / 4) - 1.1 * torch.log(pair.deviation / 0.15 + 1e-3)
     place = torch.maximum(followed, predicted) + 0.3 * torch.minimum(followed, predicted).clamp(min=0)
     shape = 1.5 * pair.wider + 4 * pair.taller
     logit = (
-        place - shape + 0.4 * pair.appearance.clamp(-5, 4) + 0.6 * pair.strength.clamp(max=1) + pair.confirmed
+        place - shape + 0.4 * pair.appearance.clamp(-5, 6) + 0.6 * pair.strength.clamp(max=1) + pair.confirmed
     )
     # A true cut may put another object in the same place, so only its appearance can vouch for it.
-    return torch.where(pair.suspended > 0, torch.minimum(logit, pair.appearance - 2), logit)
+    return torch.where(pair.suspended > 0, torch.minimum(logit, pair.appearance - SAME_APPEARANCE), logit)
 
 
 class Compare(NamedStage):
@@ -157,7 +160,7 @@ class Compare(NamedStage):
 
 
 class Match(NamedStage):
-    outputs = ("match", "merged", "corrected", "det_taken", "pending")
+    outputs = ("match", "merged", "corrected", "det_taken", "det_contested", "pending")
 
     def forward(
         self,
@@ -171,6 +174,7 @@ class Match(NamedStage):
         options: Tensor,
     ) -> tuple[Tensor, ...]:
         """Gives each track's detection (B, N), or -1; 1 if it is merged into an older one; its corrected box;
+        1 for each detection that is taken, and for each on a missed track, as where its class is mistaken;
         and zeros (B, N), which is how many entries each track has still to report unless `Fuse` says more.
         """
         track = read_life(life)
@@ -179,7 +183,7 @@ class Match(NamedStage):
         margin = (margin[..., None] * (shortlist[..., None] == order)).sum(2)
         first = mutual_best(margin)
         # A track that began after an older one was last seen, on an object that suits both, is that one.
-        born = (first * (track.length + track.unseen)[..., None]).sum(1, keepdim=True)
+        born = (first * track.age[..., None]).sum(1, keepdim=True)
         successor = (born > 0) & (born < track.unseen[..., None].clamp(max=RECLAIM_SECONDS) - 1e-3)
         free = (first.sum(2, keepdim=True) == 0) & (track.confirmed[..., None] > 0)
         reclaimed = mutual_best((margin - RECLAIM).relu() * (successor & free), rounds=1)
@@ -187,11 +191,14 @@ class Match(NamedStage):
         matches = first - merged + reclaimed
 
         matched, match = matches.sum(2) > 0, matches.argmax(2)
+        missed = (track.confirmed * (track.stage == TRACKED) * ~matched)[..., None]
         detected = take(det_boxes, match)
         # The detector's boxes jitter, so a follower that was sure and agrees with it has a say.
         fading = torch.exp(-track.unseen * track.disturbed / TRUST_SECONDS)
-        trust = (TRUST - WEAK * take(strength(det_scores, options), match).clamp(max=1.0)).clamp(max=0.95)
-        trust = trust * fading * status[..., 3] * iou(boxes, detected) ** POW * legible(boxes)
+        trust = (TRUST - TRUST_FALL * take(strength(det_scores, options), match).clamp(max=1.0)).clamp(
+            max=0.95
+        )
+        trust = trust * fading * status[..., 3] * iou(boxes, detected).sqrt() * legible(boxes)
         return self.named(
             match=torch.where(matched, match, -1),
             merged=merged.sum(2),
@@ -199,5 +206,6 @@ class Match(NamedStage):
                 matched[..., None], detected + trust[..., None] * (boxes - detected), boxes
             ),
             det_taken=matches.sum(1),
+            det_contested=((iou(boxes[:, :, None], det_boxes[:, None]) > CONTESTED_IOU) * missed).amax(1),
             pending=torch.zeros_like(trust),
         )

@@ -27,7 +27,7 @@ class CameraMotion(NamedStage):
     down: Tensor
     across: Tensor
     shifts: Tensor
-    preference: Tensor
+    nearby: Tensor
 
     def __init__(self, height: int, width: int) -> None:
         super().__init__()
@@ -38,16 +38,17 @@ class CameraMotion(NamedStage):
             self.register_buffer(name, torch.stack([angles.cos(), angles.sin()]).float(), False)
             shifts.append((((places + size // 2) % size - size // 2) * CELL).float())
         self.register_buffer("shifts", torch.cartesian_prod(*shifts).flip(-1), False)
-        self.register_buffer(
-            "preference", torch.where(self.shifts.norm(dim=-1) == 0, STILL_BONUS, 1.0), False
-        )
+        self.register_buffer("nearby", (self.shifts.abs().amax(-1) <= CELL).float(), False)
 
     def forward(
         self, thumbnail: Tensor, reference: Tensor, boxes: Tensor, life: Tensor
     ) -> tuple[Tensor, ...]:
         background = self.cells.outside(boxes, in_view(read_life(life)), CELL)
         before, now = reference[:, 3], thumbnail[:, 3:]
-        shift = self.shifts[(self._correlation(before * background, now[:, 0]) * self.preference).argmax(1)]
+        correlation = self._correlation(before * background, now[:, 0])
+        (best, place), still = correlation.max(1), correlation[:, 0]
+        peaked = (correlation * self.nearby).amax(1) <= still
+        shift = self.shifts[place] * ~(peaked & (STILL_BONUS * still >= best))[:, None]
         camera = torch.cat([shift, torch.zeros_like(shift[:, :1])], 1)
 
         padded = torch.nn.functional.pad(before, (1, 1, 1, 1))

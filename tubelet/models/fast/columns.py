@@ -20,7 +20,8 @@ class Life(NamedTuple):
     confirmed: Tensor  # 1 once it has an id
     hits: Tensor  # detections in all
     misses: Tensor  # keyframes since the last one
-    unseen: Tensor  # time since the last one
+    unseen: Tensor  # time since the last one, but for that in which it plainly stood where it was
+    age: Tensor  # time since the first
     length: Tensor  # time from the first to the last
     disturbed: Tensor  # 1 if pixels in its box have changed since the last one
     covered: Tensor  # 1 if it was missed where another track was detected
@@ -60,6 +61,7 @@ class Scheduler(NamedTuple):
     tempo: Tensor  # the logarithm of how much faster than usual things happen
     calm: Tensor  # time since anything moved
     untracked: Tensor  # the usual number of moving cells outside all tracks
+    unexplained: Tensor  # 1 if there have been any since the last keyframe
 
 
 def read_life(life: Tensor) -> Life:

@@ -71,12 +71,14 @@ class Update(NamedStage):
         det_classes: Tensor,
         det_indices: Tensor,
         det_crowding: Tensor,
+        det_contested: Tensor,
         scheduler: Tensor,
         options: Tensor,
     ) -> tuple[Tensor, ...]:
         track, matched, row = read_life(life), match >= 0, match.clamp(min=0)
         tempo = read_scheduler(scheduler).tempo.exp()
-        observed = next_observation(observation, corrected, track.unseen, tempo, self.extent)
+        seconds = torch.where(track.disturbed > 0, track.unseen, 1.0)  # long enough to show that it stands
+        observed = next_observation(observation, corrected, seconds, tempo, self.extent)
         astray = matched & ((iou(boxes, corrected) < ASTRAY_IOU) | (track.misses + status[..., 2] > 0))
         # An appearance pooled in a crowd may be another's, so the track keeps that from when it stood clear.
         origin = choose(take(det_crowding, row) > CROWDED, templates[:, :, 0], corrected_templates[:, :, 0])
@@ -94,7 +96,9 @@ class Update(NamedStage):
         ended = expired | ((track.confirmed == 0) & (confirmation < HOPELESS)) | (merged > 0)
         ended = ended | (track.stage == INACTIVE) | has_left(observation, track.unseen, self.extent)
         lost = torch.where(ended, INACTIVE, torch.where(track.stage == SUSPENDED, SUSPENDED, LOST))
-        others = iou(boxes[:, :, None], det_boxes[:, None]) * (det_scores > 0)[:, None]
+        others = (
+            iou(boxes[:, :, None], det_boxes[:, None]) * ((det_scores > 0) & (det_contested == 0))[:, None]
+        )
         share = matched / hits.clamp(1, 5)
         track = Life(
             stage=torch.where(matched, TRACKED, lost),
@@ -105,7 +109,8 @@ class Update(NamedStage):
             hits=hits,
             misses=misses,
             unseen=track.unseen * missed,
-            length=track.length + track.unseen * matched,
+            age=track.age,
+            length=torch.where(matched, track.age, track.length),
             disturbed=track.disturbed * missed,
             covered=(others.amax(2) > COVERED_IOU) * missed,
             detection=(take(det_indices, row) + 1.0) * matched,
@@ -135,6 +140,7 @@ class Start(NamedStage):
         det_classes: Tensor,
         det_indices: Tensor,
         det_taken: Tensor,
+        det_contested: Tensor,
         class_table: Tensor,
         options: Tensor,
     ) -> tuple[Tensor, ...]:
@@ -154,7 +160,7 @@ class Start(NamedStage):
             stage=one * INITIALISED,
             score=det_scores,
             strength=strengths,
-            confirmation=strengths,
+            confirmation=strengths * (1 - det_contested),
             hits=one,
             detection=det_indices + 1.0,
             label=det_classes.float(),

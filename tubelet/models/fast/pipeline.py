@@ -149,7 +149,7 @@ def _shapes(s: FastSettings) -> dict[str, Shape]:
     }
     detection = {
         **column,
-        **dict.fromkeys(("scores", "classes", "groups", "indices", "taken", "crowding"), ()),
+        **dict.fromkeys(("scores", "classes", "groups", "indices", "taken", "contested", "crowding"), ()),
     }
     return {
         **{name: ("rows", *shape) for name, shape in row.items()},

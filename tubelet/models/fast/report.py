@@ -28,6 +28,7 @@ from tubelet.models.wiring import NamedStage
 OBJECT = 8
 COAST_SECONDS = 0.3  # for which a hidden object is still shown where its velocity puts it
 OVERLOOKED, OVERLOOKED_SECONDS = 0.6, 1.0  # the confidence and time for which a missed object is still shown
+BEHIND_SECONDS = 0.8  # and one that has gone behind another
 RECENT = 4  # steps, whose mean velocity carries a box to the frames before the next
 HOLD_SECONDS, HOLD_FRAMES = 2.0, 50  # clip mode keeps frames open for whichever is less
 
@@ -42,7 +43,12 @@ def expected(
     # The detector misses now and then what the follower has never lost sight of.
     recent = (track.unseen < OVERLOOKED_SECONDS) | ((track.disturbed == 0) & (track.misses < 3))
     overlooked = (track.stage == LOST) & recent & (track.confirmation > 1) & (confidence > OVERLOOKED)
-    return (in_view(track) & ((hidden == 0) | coasting)) | (overlooked & (track.covered == 0))
+    # One that has long been followed and has just gone behind another is still there.
+    behind = (
+        (track.stage == LOST) & (track.covered > 0) & (track.length > 1) & (track.unseen < BEHIND_SECONDS)
+    )
+    behind = behind & inland
+    return (in_view(track) & ((hidden == 0) | coasting)) | (overlooked & (track.covered == 0)) | behind
 
 
 class _Report(NamedStage):

@@ -9,7 +9,6 @@ from tubelet.bundles.program import LONGEST_GAP
 from tubelet.models.boxes import iou
 from tubelet.models.fast.columns import (
     INACTIVE,
-    LOST,
     Life,
     Scheduler,
     in_view,
@@ -24,11 +23,11 @@ from tubelet.models.selection import strength
 from tubelet.models.table import read_options
 from tubelet.models.wiring import NamedStage
 
-STEP_SECONDS, CHECK_SECONDS, IDLE_KEYFRAME_SECONDS = 0.12, 0.2, 8.0
+STEP_SECONDS, CHECK_SECONDS, IDLE_KEYFRAME_SECONDS = 0.12, 0.2, 10.0
 FOLLOW_SECONDS = 0.04  # with no detector to correct it, a follower needs short steps
 CALM_SECONDS = 0.6  # of stillness, after which only the motion check runs
 STEP_REACH = 0.4  # sizes that the objects may move in a step
-BRISK = 4.0  # sizes a second, beyond which keyframes come faster too
+BRISK = 3.0  # sizes a second, beyond which keyframes come faster too
 SWAYING = 0.15  # the share of the usual keyframes, while pixels change only in boxes that stay put
 USUAL_SURPRISE, MOST_TEMPO = 0.45, 30.0
 LONGEST_STRIDE, PHASES = 30, 720720
@@ -83,16 +82,14 @@ class Schedule(NamedStage):
     ) -> tuple[Tensor, ...]:
         """elapsed, skipped: (B, 1), the seconds and the frames between the last pixels read and these.
 
-        clutter: (B, rows, columns), how often a cell has called the detector by itself.
+        clutter: (B, rows, columns), 1 where a few cells have called the detector; it fades once they stop.
         """
         state, chosen, track = read_scheduler(scheduler), read_options(options), read_life(life)
         frames, first, seen = (skipped + 1).clamp(min=0), state.age == 0, in_view(track)
         # A flickering lamp or a clock changes the same few cells again and again.
         few = (motion_map.sum((1, 2)) <= CLUTTER_CELLS)[:, None, None]
-        motion = motion_map * ~(few & (clutter > 1.2))
-        outside = self.cells.outside(
-            boxes, seen | ((track.stage == LOST) & (status[..., 2] == 0)), 1.5 * CELL
-        )
+        motion = motion_map * ~(few & (clutter > 0.5))
+        outside = self.cells.outside(boxes, seen, 1.5 * CELL)
         untracked, changing = ((motion * each).sum((1, 2))[:, None] for each in (outside, 1))
 
         unsettled = is_moving(observation) | (status[..., 2] > 0) | (iou(boxes, observation[..., :4]) < 0.7)
@@ -108,12 +105,17 @@ class Schedule(NamedStage):
         calm = torch.where((changing > CLUTTER_CELLS) | upheaval | first, 0.0, calm).clamp(max=10)
         calm = torch.where(busy, calm.clamp(max=CALM_SECONDS / 2), calm)
 
+        unexplained = (untracked + state.unexplained > 0) & ~first
         hurry = torch.maximum(state.tempo.exp(), _speed(boxes, history, observation, track) / BRISK)
         rate = chosen.keyframe_rate * hurry * (1 + 2 * ramp(_young(track), 0.2, 0.6))
-        rate = rate * torch.where(busy | (untracked > 0), 1.0, SWAYING * (changing > 0))
+        rate = rate * torch.where(busy | unexplained, 1.0, SWAYING * (changing > 0))
         need = state.need + elapsed * chosen.effort * rate.clamp(min=1 / IDLE_KEYFRAME_SECONDS)
         # A follower that fails on a new or a fast object may have been left behind; others are just hidden.
-        flighty = (track.hits < 2) | (observation[..., 8] > BRISK**2) | (velocity(history).norm(dim=-1) > BRISK * size(boxes)[..., 0])
+        flighty = (
+            (track.hits < 2)
+            | (observation[..., 8] > BRISK**2)
+            | (velocity(history).norm(dim=-1) > BRISK * size(boxes)[..., 0])
+        )
         slipping = _mean((flighty & (status[..., 2] > 0)).float(), seen) > 0.3
         sudden = ((untracked > 3 * state.untracked + 0.5) | slipping) & (state.reserve >= 1)
         need = torch.where(upheaval | sudden, need.clamp(min=1), need).clamp(max=1.5)
@@ -149,28 +151,34 @@ class Schedule(NamedStage):
             reserve=(state.reserve + saving * elapsed - called * sudden + 2 * first).clamp(max=RESERVE),
             tempo=state.tempo,
             calm=calm,
+            unexplained=unexplained * (1 - called),
             untracked=torch.where(
                 first, 0.0, untracked + (state.untracked - untracked) * torch.exp(-elapsed / 0.5)
             ),
         )
-        track = track._replace(unseen=track.unseen + elapsed, detection=torch.zeros_like(track.unseen))
+        unseen = track.unseen + elapsed * (track.disturbed + track.misses > 0)
+        track = track._replace(unseen=unseen, age=track.age + elapsed, detection=torch.zeros_like(unseen))
         return self.named(
             life=torch.stack(track, -1),
             scheduler=torch.cat(state, -1),
-            clutter=(clutter * fading + stray * (called * ~first)[..., None]).clamp(max=4),
+            clutter=(clutter * fading + stray * (called * ~first)[..., None] + motion_map - motion).clamp(
+                max=1
+            ),
             keyframe=keyframe.long(),
         )
 
 
 class Adapt(NamedStage):
-    """On a keyframe: the worse the tracks foretold the detections, the faster things are taken to happen."""
+    """On a keyframe: the tempo rises with the objects' speed, and with how badly the tracks foretold them."""
 
     outputs = ("scheduler",)
 
     def forward(
         self,
         boxes: Tensor,
+        history: Tensor,
         life: Tensor,
+        observation: Tensor,
         det_boxes: Tensor,
         det_scores: Tensor,
         cut: Tensor,
@@ -182,7 +190,9 @@ class Adapt(NamedStage):
         strong = (strength(det_scores, options) > 0.5) & (det_scores > 0)
         excess = _mean(1 - USUAL_SURPRISE - overlap.amax(2), strong, prior=1.0)
         foretold = (in_view(track).float().sum(1, keepdim=True) > 0) & (cut == 0)
-        tempo = (state.tempo + 3 * excess * foretold - 0.05).clamp(0.0, math.log(MOST_TEMPO))
+        tempo = state.tempo + torch.maximum(3 * excess, 1.5 * excess) * foretold - 0.05
+        least = (_speed(boxes, history, observation, track) / BRISK).clamp(min=1).log()
+        tempo = torch.maximum(tempo, least).clamp(max=math.log(MOST_TEMPO))
         return self.named(scheduler=torch.cat(state._replace(tempo=tempo), -1))
 
 
@@ -192,11 +202,19 @@ class Plan(NamedStage):
     outputs = ("wake",)
 
     def forward(
-        self, boxes: Tensor, history: Tensor, life: Tensor, observation: Tensor, scheduler: Tensor, options: Tensor
+        self,
+        boxes: Tensor,
+        history: Tensor,
+        life: Tensor,
+        observation: Tensor,
+        scheduler: Tensor,
+        options: Tensor,
     ) -> tuple[Tensor, ...]:
         state, chosen, track = read_scheduler(scheduler), read_options(options), read_life(life)
         usual = torch.where(chosen.following > 0, FOLLOW_SECONDS, STEP_SECONDS / chosen.effort.sqrt())
-        period = torch.minimum(usual / state.tempo.exp(), STEP_REACH / (_speed(boxes, history, observation, track) + 1e-3))
+        period = torch.minimum(
+            usual / state.tempo.exp(), STEP_REACH / (_speed(boxes, history, observation, track) + 1e-3)
+        )
         period = torch.minimum(period, 1 / (chosen.keyframe_rate * chosen.effort))
         newcomers = (_young(track) > 0.3) & (state.gap == 0)
         idle = (state.calm >= CALM_SECONDS) & ~((_young(track) > 0) & (chosen.following == 0))

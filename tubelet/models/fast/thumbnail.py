@@ -60,9 +60,11 @@ class Cells(nn.Module):
     def sample(self, maps: Tensor, shift: Tensor, zoom: Tensor) -> tuple[Tensor, Tensor]:
         """maps (B, C, rows, columns) where each cell goes by shift (B, 2) and zoom (B, 1); and if inside."""
         grid = (self.points * (1 + zoom[:, None, None]) + shift[:, None, None]) / self.middle
-        x, y = grid.abs().unbind(-1)
+        # Not from `grid`: TensorRT's compiler fails on a graph that shares it with the sampling.
+        x = ((self.x - self.middle[0]) * (1 + zoom) + shift[:, :1]).abs() < 0.995 * self.middle[0]
+        y = ((self.y - self.middle[1]) * (1 + zoom) + shift[:, 1:]).abs() < 0.995 * self.middle[1]
         sampled = functional.grid_sample(maps, grid, padding_mode="border", align_corners=False)
-        return sampled, (torch.maximum(x, y) < 0.995).float()
+        return sampled, y.float()[:, :, None] * x.float()[:, None]
 
 
 class Thumbnail(NamedStage):

@@ -1,0 +1,8 @@
+import pytest
+
+import tubelet
+
+
+@pytest.fixture(scope="session")
+def engine():
+    return tubelet.Engine(backend="cpu", threads=1)

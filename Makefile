@@ -2,12 +2,12 @@ PYTHON ?= python3
 VENV ?= .venv
 PEERS ?= build/peers
 
-.PHONY: demo test lint bundle benchmarks peers
+.PHONY: demo test lint bundle benchmarks accuracy peers
 
 # Tracks the sample clip. It needs only the base install, so no PyTorch is fetched.
 demo: $(VENV)/.installed
 	mkdir -p build
-	$(VENV)/bin/tubelet track examples/street.mp4 -o build/tracks.jsonl -o build/drawn.mp4
+	$(VENV)/bin/tubelet track examples/street.mp4 -o build/tracks.jsonl -o build/drawn.mp4 -o build/report.html
 
 test: $(VENV)/.developing
 	OMP_NUM_THREADS=1 $(VENV)/bin/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder
@@ -24,16 +24,20 @@ bundle: $(VENV)/.developing
 
 # The timed figures and the chart of docs/benchmarks.md. Run it on an idle machine.
 benchmarks: $(PEERS)/.installed
-	set -e; for each in speed between startup memory sweep tradeoff "follow --timed 20"; do \
-		$(PEERS)/bin/python -m benchmarks.$$each "$(NEED_FOOTAGE)" --json benchmarks/results/cpu.json; done
+	set -e; for each in speed idle startup memory sweep tradeoff; do \
+		$(PEERS)/bin/python -m benchmarks.$$each $(NEEDED) --json benchmarks/results/cpu.json; done
 	$(PEERS)/bin/python -m benchmarks.chart benchmarks/results/cpu.json docs/tradeoff.svg
 
-# The peers' accuracy, which does not depend on the machine.
+# The figures that do not depend on the machine: Tubelet's accuracy, and the peers'.
+accuracy: $(PEERS)/.installed
+	set -e; for each in tracking one_object; do \
+		$(PEERS)/bin/python -m benchmarks.$$each $(NEEDED) --json benchmarks/results/accuracy.json; done
+
 peers: $(PEERS)/.installed
 	set -e; for each in peers follow; do \
-		$(PEERS)/bin/python -m benchmarks.$$each "$(NEED_FOOTAGE)" --json benchmarks/results/peers.json; done
+		$(PEERS)/bin/python -m benchmarks.$$each $(NEEDED) --json benchmarks/results/peers.json; done
 
-NEED_FOOTAGE = $(or $(FOOTAGE),$(error add FOOTAGE=DIR, the folder that holds train/ and val/))
+NEEDED = "$(or $(FOOTAGE),$(error add FOOTAGE=DIR, the folder that holds train/ and val/))" $(if $(MODELS),--models "$(MODELS)")
 
 # An environment of its own, since OpenCV's trackers are in a package that shares its files with the usual one.
 $(PEERS)/.installed: pyproject.toml

@@ -27,17 +27,12 @@ def draw(section):
         width = 2.5 if tracker == "Tubelet" else 1.2
         axes.plot(speeds, scores, color=colour, marker=marker, linewidth=width, label=tracker)
         for row in own:
-            if tracker == "Tubelet" or row["every"] != 1:  # there the peers' points crowd together
-                text = "default" if row["every"] == "auto" else f"1 in {row['every']}"
-                above = tracker == "Tubelet" and row["every"] != "auto"
-                place = {"xytext": (0, 8 if above else -14), "textcoords": "offset points"}
-                axes.annotate(text, (row["fps"], row["HOTA"]), ha="center", size=8, color=colour, **place)
-    axes.set_title("Accuracy against speed, with the detector on one frame in N", loc="left")
-    axes.set_xlabel(
-        f"Frames a second, with DETR in {rows[0]['precision'].upper()} "
-        f"({machine['processor']}, {machine['cores']} cores)"
-    )
-    axes.set_ylabel("HOTA on three pedestrian sequences")
+            if tracker in ("Tubelet", "BoT-SORT") or row is own[-1]:  # elsewhere the points crowd together
+                place = {"xytext": (0, 8), "textcoords": "offset points", "ha": "center"}
+                axes.annotate(row["setting"], (row["fps"], row["HOTA"]), size=8, color=colour, **place)
+    axes.set_title("Accuracy against speed with YOLO11n, as it runs less often", loc="left")
+    axes.set_xlabel(f"Frames a second on 1080p video ({machine['processor']}, {machine['cores']} cores)")
+    axes.set_ylabel("HOTA on five pedestrian sequences, clip mode")
     axes.margins(0.06, 0.1)
     axes.set_xlim(left=0)
     axes.grid(alpha=0.25)

@@ -64,7 +64,7 @@ def count_with_peer(sequence, path, every, threshold):
 def main():
     args = parser(__doc__).parse_args()
     folder = args.footage / "train/PETS09-S2L1"
-    sequence, path = read_sequence(folder), folder / "det/detr-r50.txt"
+    sequence, path = read_sequence(folder), folder / "det/yolo11n.txt"
     truth, engine = count(true_frames(sequence)), tubelet.Engine(args.bundle)
 
     def show(name, counts):
@@ -77,8 +77,8 @@ def main():
     for mode, every in (("clip", "auto"), ("clip", 1), ("live", "auto")):
         run = tubelet.track(folder, engine=engine, mode=mode, every=every, detections=path)
         show(f"Tubelet {mode}, every {every}", count(run))
-    for every in (8, 4, 1) if importlib.util.find_spec("trackers") else ():
-        runs = [count_with_peer(sequence, path, every, threshold) for threshold in (0.9, 0.95, 0.98, 0.99)]
+    for every in (2, 1) if importlib.util.find_spec("trackers") else ():
+        runs = [count_with_peer(sequence, path, every, threshold) for threshold in (0.25, 0.4, 0.55)]
         show(f"ByteTrack + LineZone, every {every}", min(runs, key=lambda counts: abs(counts - truth).sum()))
 
 

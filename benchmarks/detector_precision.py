@@ -12,8 +12,7 @@ from pycocotools.coco import COCO
 from pycocotools.cocoeval import COCOeval
 
 import tubelet
-from benchmarks.footage import PEDESTRIANS, describe_scores, parser
-from benchmarks.tracking import MIN_SCORE
+from benchmarks.footage import MOT15, describe_scores, parser
 from tubelet.boxes import iou
 from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.program import run_steps
@@ -24,7 +23,7 @@ from tubelet.media.mot import Rows, read_sequence
 from tubelet.media.reader import open_source
 from tubelet.models.nms import Nms
 
-FULLY_LABELLED = (*PEDESTRIANS["val"], "VID-00007010")
+FULLY_LABELLED = (*MOT15["val"], "VID-00007010")
 
 
 def entry(image, label, box, **more):
@@ -123,7 +122,7 @@ def score(samples, detectors):
 def compare_cached(args, detector):
     """How near the detector's people come to those in each val sequence's det/NAME.txt, from 0.3 on."""
     overlaps, differences = [], []
-    for name in PEDESTRIANS["val"]:
+    for name in MOT15["val"]:
         sequence = read_sequence(args.footage / "val" / name)
         table = np.loadtxt(args.footage / "val" / name / "det" / f"{args.cached}.txt", delimiter=",")
         for picture in itertools.islice(open_source(sequence.source).pictures(), 0, 8 * args.step, args.step):
@@ -140,11 +139,11 @@ def compare_cached(args, detector):
 
 
 def compare_tracking(args):
-    labelled = [read_sequence(args.footage / "val" / name) for name in PEDESTRIANS["val"]]
+    labelled = [read_sequence(args.footage / "val" / name) for name in MOT15["val"]]
     for precision in ("fp32", "int8"):
         engine = tubelet.Engine(args.bundle, backend="cpu", precision=precision, threads=args.threads)
         for mode in ("clip", "live"):
-            options = {"engine": engine, "mode": mode, "classes": ["person"], "min_score": MIN_SCORE["val"]}
+            options = {"engine": engine, "mode": mode, "classes": ["person"]}
             pairs = [(each, Rows.from_frames(tubelet.track(each.source, **options))) for each in labelled]
             print(f"{precision} {mode}  {describe_scores(pairs)}", flush=True)
 

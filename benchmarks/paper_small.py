@@ -14,7 +14,7 @@ import numpy as np
 import torch
 from torchvision.ops import batched_nms
 
-from benchmarks.footage import PEDESTRIANS
+from benchmarks.footage import MOT15
 from tubelet.cli.eval import table
 from tubelet.cli.main import main as tubelet
 from tubelet.evaluation.detection import average_precision, recall
@@ -148,7 +148,8 @@ def main():
     parser.add_argument("work", type=Path, help="a folder for the runs and 3 GB of cached features")
     args = parser.parse_args()
     footage, work, began = args.footage, args.work, time.process_time()
-    people = {split: [footage / split / name for name in names] for split, names in PEDESTRIANS.items()}
+    people = {split: [footage / split / name for name in names] for split, names in MOT15.items()}
+    people["train"].append(footage / "train/MOT17-09")
     stage = partial(train, work)
 
     stage("detector", "detector", people["train"], None, f"{SMALL} --steps 800 --rate 3e-4")

@@ -14,9 +14,10 @@ from benchmarks.record import parser, record
 from tubelet import Engine, follow
 from tubelet.bench.scene import Scene
 from tubelet.bench.tracking import Workload, measure
-from tubelet.media.outputs import FORMATS, Outputs
+from tubelet.media.formats import FORMATS
+from tubelet.media.outputs import Outputs
 
-USUAL = Workload(frames=49, every=8, detector=False)
+USUAL = Workload(frames=90, detector=False)
 SIZES = (426, 240), (854, 480), (1920, 1080), (3840, 2160)
 WORKLOADS = (
     USUAL,

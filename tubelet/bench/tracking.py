@@ -19,6 +19,7 @@ from tubelet.bench.timed import TimedBackend
 from tubelet.engine.engine import Engine
 from tubelet.engine.options import Mode
 from tubelet.engine.stream import Stream
+from tubelet.engine.work import Look
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
 from tubelet.media.read_ahead import read_ahead
@@ -53,10 +54,11 @@ def measure(workload: Workload, **engine_options: Any) -> dict[str, Any]:
     engine = Engine(**engine_options)
     scene = None if source else _scene(workload, engine)
     charged = bool(scene) and workload.detector and workload.mode != "follow"
-    backend = engine.backend = TimedBackend(engine.backend, charged)
+    backend = engine.backend = TimedBackend(engine.backend)
     streams = [_stream(engine, workload, scene) for _ in range(workload.streams)]
     if charged:
         backend.load("detect.rgb")
+        backend.charged = engine.bundle.manifest
     with tempfile.TemporaryDirectory() as scratch:
         if scene:
             scene.write(Path(scratch, "scene.mp4"), workload.frames)
@@ -98,7 +100,7 @@ def _check(workload: Workload) -> None:
 
 def _scene(workload: Workload, engine: Engine) -> Scene:
     manifest = engine.bundle.manifest
-    if manifest.preset != "fast" or (manifest.own_detector and workload.detector):
+    if manifest.preset != "fast" or (manifest.detector_model and workload.detector):
         raise TubeletError(f"{engine.bundle.folder}: its detector can be timed only on a video; name one")
     most = manifest.axes["rows"].most
     if workload.objects > min(most, workload.size[0] * workload.size[1] // SMALLEST_CELL):
@@ -122,9 +124,9 @@ def _play(
     pushed: list[float] = []
     looks: deque[float] = deque()
 
-    def look(image: Any) -> Any:
+    def look(image: Any, index: int) -> Any:
         began = time.perf_counter()
-        seen = streams[0].look(image)
+        seen = streams[0].anticipate(image, index)
         looks.append(time.perf_counter() - began)
         return seen
 
@@ -138,6 +140,8 @@ def _play(
         for pictures in itertools.islice(zip(*readers, strict=True), frames):
             given = [scene.detections(len(pushed)) if scene else None] * len(streams)
             images, times = [each.pixels for each in pictures], [each.time for each in pictures]
+            if isinstance(engine.backend, TimedBackend):
+                engine.backend.image = images[0].image if isinstance(images[0], Look) else images[0]
             pushed.append(time.perf_counter() - (looks.popleft() if ahead else 0))
             yield from finished(engine.push(streams, images, times=times, detections=given))
     for stream in streams:

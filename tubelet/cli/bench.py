@@ -16,7 +16,7 @@ from tubelet.cli.options import (
 from tubelet.errors import TubeletError
 
 GENERATED = ("size", "objects", "no_detector")
-DETECTOR = ("detector", "labels", "detector_size")
+DETECTOR = ("detector", "labels", "detector_size", "layout", "groups")
 FAST = ("source", "frames", "streams", "mode", "every", "bundle", "device", *GENERATED, *DETECTOR)
 PAPER = ("anchors", "baseline")
 SMALLEST_SHARE = 0.01  # of the stages' time; lesser ones share a line of the table

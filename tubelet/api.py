@@ -17,6 +17,7 @@ from tubelet.engine.engine import Engine
 from tubelet.engine.inputs import check_boxes, check_inside
 from tubelet.engine.options import Mode
 from tubelet.engine.stream import Stream
+from tubelet.engine.summary import describe_detector
 from tubelet.engine.work import drive
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
@@ -50,7 +51,9 @@ class Run(Iterator[Frame]):
         """Lines that say how detections are taken."""
         if self._stream.following:
             return []
-        lines = [f"Tracks start from a score of {self._stream.min_score:g} (--min-score)"]
+        engine, own = self.engine, not (self.detections or self.engine.function)
+        detector = describe_detector(engine.bundle, engine.backend) if own else "the detections given"
+        lines = [f"Detector: {detector}; tracks start from a score of {self._stream.min_score:g}"]
         if self.detections and self.detections.per_cent:
             lines.append("Note: the detections' scores were read as per cent")
         if self.detections and not self.detections.length:

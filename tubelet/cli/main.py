@@ -25,7 +25,7 @@ EXTRAS = {
     "export": EXPORT,
     "paper": (*EXPORT, "trackeval", "tensorboard", "timm", "torchvision"),
     "hf": (*EXPORT, "timm", "torchvision", "transformers"),
-    "serve": ("fastapi", "fastapi_offline", "prometheus_client", "uvicorn", "websockets"),
+    "serve": ("fastapi", "fastapi_offline", "prometheus_client", "psutil", "uvicorn", "websockets"),
     "batch": ("distributed", "fsspec"),
 }
 

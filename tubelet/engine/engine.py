@@ -52,7 +52,7 @@ class Engine:
             layout: the family of an ONNX file that cannot tell its own.
             groups: classes to track and report as one, by that one's name.
         """
-        self.bundle, self._function = with_detector(
+        self.bundle, self.function = with_detector(
             Bundle.open(bundle), detector, labels=labels, size=detector_size, layout=layout, groups=groups
         )
         self.backend = (
@@ -117,8 +117,8 @@ class Engine:
         if realtime and mode == "clip":
             raise TubeletError("realtime: clip mode waits for the detector; choose live mode")
         if realtime and detector:
-            return RealtimeStream(manifest, self.backend, options, self._function, self._worker)
-        return (ClipStream if mode == "clip" else LiveStream)(manifest, self.backend, options, self._function)
+            return RealtimeStream(manifest, self.backend, options, self.function, self._worker)
+        return (ClipStream if mode == "clip" else LiveStream)(manifest, self.backend, options, self.function)
 
     def follow(self, boxes: ArrayLike) -> Stream:
         """A live stream that follows objects of any kind with no detector, under ids 1, 2, 3...

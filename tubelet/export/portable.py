@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.weights import fits, with_weights
 from tubelet.detectors.opening import with_detector
 from tubelet.engine.backends.base import Precision
 from tubelet.errors import TubeletError
@@ -24,7 +25,7 @@ def export_bundle(
     layout: str | None = None,
     groups: Mapping[str, Sequence[str]] | None = None,
 ) -> Bundle:
-    """weights: from `tubelet train`. Without them the shipped graphs are copied, which needs no PyTorch.
+    """weights: from `tubelet train`. Those of the shipped networks' sizes need no PyTorch.
 
     calibration: a video or images, from which the INT8 graphs of `detector` or `paper` take their ranges.
     detector, labels, detector_size, layout, groups: as for `Engine`, which would run these very graphs.
@@ -33,8 +34,8 @@ def export_bundle(
         raise TubeletError(
             f"{weights}: no such file; name the weights.safetensors that `tubelet train` wrote"
         )
-    paper = False
-    if weights is not None:
+    paper, shipped = False, Bundle.open()
+    if weights is not None and not fits(shipped, weights):
         from tubelet.models.paper.networks import is_paper
 
         paper = is_paper(weights)
@@ -51,7 +52,9 @@ def export_bundle(
         raise TubeletError("the paper preset has its own detector and classes; use the fast one")
     with replacing(out) as folder, tempfile.TemporaryDirectory() as scratch:
         if weights is None:
-            source = Bundle.open()
+            source = shipped
+        elif fits(shipped, weights):
+            source = with_weights(shipped, weights)
         elif paper:
             from tubelet.export.paper import export_paper
 

@@ -78,7 +78,7 @@ class ShownImage(DecodedImage):
         turn = self._display.turn
         columns, rows = (width, height) if turn[0] else (height, width)
         with self._lock:
-            method = "BILINEAR" if antialias else "FAST_BILINEAR"
+            method = "BILINEAR" if antialias else "AREA"  # the sharpest that does not shift the picture
             scaled = self._display.convert(self._frame, (columns, rows), "gbrp", method)
         green, blue, red = (_turned(plane, turn) for plane in planes_of(scaled))
         return red, green, blue

@@ -13,6 +13,7 @@ from tubelet.engine.backends.base import Precision
 from tubelet.engine.backends.batch import StageCall
 from tubelet.engine.backends.batching import GpuBackend
 from tubelet.engine.backends.cuda import PROVIDER, run_bound
+from tubelet.engine.backends.fused_inception import fuse_inception
 from tubelet.engine.backends.modules import GraphModule, loaded, specs_of
 from tubelet.engine.backends.precision import choose_precision
 from tubelet.engine.backends.probes import open_gpu
@@ -43,6 +44,7 @@ class TorchCudaBackend(GpuBackend):
             return lambda: partial(run_bound, session, "cuda", self.gpu.index)
         module = loaded(module if stage in self.on_host else copy.deepcopy(module)).to(device)
         if self._stages[stage].heavy and self.precision == "fp16":
+            fuse_inception(module, torch.float16)
             module.half()
         torch.cuda.current_stream(device).synchronize()
 

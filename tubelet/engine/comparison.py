@@ -15,7 +15,6 @@ SPARED = 0.1  # of a GPU's values: another order of sums, or of equal scores, ti
 HALF_SUMS = 4  # times the error, where a GPU also adds in 16 bits
 HIGH_SCORE, OF_THE_BEST = 0.5, 0.9  # a score is high above the first, and above that share of the best one
 SCORE_TOLERANCE, LEAST_IOU = 0.3, 0.7
-LOST_IN_8_BITS = 1 / 3  # of those objects; sound 8-bit graphs of DETR lose up to one of four
 
 Arrays = Sequence[NDArray[Any]]
 
@@ -38,7 +37,7 @@ def difference(
     return None if error <= limit * (1 + magnitude) else f"by {error:.3g} on average"
 
 
-def detections_difference(found: Arrays, expected: Arrays, precision: str) -> str | None:
+def detections_difference(found: Arrays, expected: Arrays) -> str | None:
     """Each is boxes (1, N, 4), scores and classes (1, N), in any order. Only high scores count."""
     least = max(HIGH_SCORE, OF_THE_BEST * expected[1].max(initial=0))
     for ours, theirs, fault in ((expected, found, "lost"), (found, expected, "made up")):
@@ -46,6 +45,6 @@ def detections_difference(found: Arrays, expected: Arrays, precision: str) -> st
         boxes, scores, classes = (column[0][high] for column in ours)
         same = (iou(boxes, theirs[0][0]) >= LEAST_IOU) & (classes[:, None] == theirs[2])
         matched = (same & (np.abs(scores[:, None] - theirs[1]) <= SCORE_TOLERANCE)).any(1)
-        if np.count_nonzero(~matched) > (LOST_IN_8_BITS * len(matched) if "int8" in precision else 0):
+        if not matched.all():
             return f"{np.count_nonzero(~matched)} of {len(matched)} objects are {fault}"
     return None

@@ -50,15 +50,14 @@ def test_detrs_rounding_passes_in_any_order_of_rows(detr, precision):
         (lambda boxes, scores, classes: (boxes, scores.clip(0.99), classes), "made up"),
     ],
 )
-@pytest.mark.parametrize("precision", ["fp16", "int8"])
-def test_wrong_classes_boxes_and_scores_are_refused(detr, monkeypatch, precision, spoil, message):
+def test_wrong_classes_boxes_and_scores_are_refused(detr, monkeypatch, spoil, message):
     bundle, answer = detr
     on_cpu = parity._on_cpu  # DETR need not run again
     monkeypatch.setattr(
         parity, "_on_cpu", lambda *given: answer("fp32") if given[1] == "detect" else on_cpu(*given)
     )
-    with pytest.raises(TubeletError, match=rf"detect in {precision} is wrong .*objects are {message}"):
-        check_parity(bundle, "detect", precision, lambda _: spoil(*answer("fp32")))
+    with pytest.raises(TubeletError, match=rf"detect in fp16 is wrong .*objects are {message}"):
+        check_parity(bundle, "detect", "fp16", lambda _: spoil(*answer("fp32")))
 
 
 def test_a_users_model_is_checked_through_its_decoder(tmp_path):

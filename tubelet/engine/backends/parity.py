@@ -21,11 +21,7 @@ Run = Callable[..., Arrays]
 def check_parity(bundle: Bundle, stage: str, precision: str, run: Run) -> None:
     """run: the stage under test, from NumPy arrays to NumPy arrays."""
     precision = precision if precision in bundle.manifest.stages[stage].graphs else "fp32"
-    fault = (
-        _detector_fault(bundle, precision, run)
-        if stage == MODEL
-        else _stage_fault(bundle, stage, precision, run)
-    )
+    fault = _detector_fault(bundle, run) if stage == MODEL else _stage_fault(bundle, stage, precision, run)
     if fault:
         way_out = "another back end" if precision == "fp32" else "precision fp32"
         raise TubeletError(f"{stage} in {precision} is wrong on this card ({fault}); choose {way_out}")
@@ -40,7 +36,7 @@ def _stage_fault(bundle: Bundle, stage: str, precision: str, run: Run) -> str | 
     return None
 
 
-def _detector_fault(bundle: Bundle, precision: str, run: Run) -> str | None:
+def _detector_fault(bundle: Bundle, run: Run) -> str | None:
     """A detector's rows may come in any order, so its objects are compared, and then its sorted values."""
     resize, model, after, *_ = bundle.manifest.programs["detect.rgb"].steps
     tensors = _on_picture(bundle, [resize])
@@ -54,7 +50,7 @@ def _detector_fault(bundle: Bundle, precision: str, run: Run) -> str | None:
         )
         return [named[name] for name in DETECTIONS]
 
-    if fault := detections_difference(objects(found), objects(expected), precision):
+    if fault := detections_difference(objects(found), objects(expected)):
         return fault
     # This catches a wrong answer where the model knows nothing in the picture. The bound is the loosest,
     # since rows near a threshold may come and go.

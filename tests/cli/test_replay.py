@@ -71,7 +71,7 @@ def test_a_corrected_id_is_respected(capsys, id, crossings):
         make_frame(1),
         make_frame(2, [[60, 20, 80, 60]], ids=[2], ended=[2]),
     ]
-    Path("a.jsonl").write_text("".join(map(json_line, frames)).replace('"id":2', f'"id": {id}'))
+    Path("a.jsonl").write_text("".join(map(json_line, frames)).replace('"id":2', f'"id": {id}.0'))
     assert main(["replay", "a.jsonl", "--line", "45,0,45,64"]) == 0
     assert f"Tracks: {id} person\nAcross line 1: left none; right {crossings}" in capsys.readouterr().out
 
@@ -101,10 +101,11 @@ def test_a_last_line_that_a_power_cut_tore_costs_no_other(capsys, tail):
     ("old", "new", "message"),
     [
         ('"frame":1', '"frame":0', "line 2: frame 0 follows frame 0"),
-        ('"time":0.04', '"time":"0,04"', 'line 2: "time"'),
+        ('"time":0.04', '"time":"0,04"', "line 2: Expected `float`.*time"),
         ('"id":2,', "", "line 3: .*detections, not tracks"),
-        ('"id":2', '"id":2.5', 'line 3: "id" is not a whole number'),
-        ("90.5", "NaN", 'line 3: "box" is not four numbers'),
+        ('"id":2', '"id":2.5', "line 3: Expected `int`.*id"),
+        ("90.5", '"NaN"', "line 3: .*box"),
+        ("10.0", "NaN", "line 1: not one JSON object"),
         ("90.5", "30", "line 3: .* is not corners"),
         ("[]}", "[]", "line 2: not one JSON object"),
         (

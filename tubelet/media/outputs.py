@@ -124,7 +124,7 @@ class Outputs:
         events = self._counter.update(frame)
         if self._handover:
             self._handover.update(frame, events)
-        self._give([frame, *events, *self._table.update(frame)])
+        self._give([frame, *events], self._table.update(frame))
         if self._failures and not self._outputs:
             raise self._error()
 
@@ -133,7 +133,7 @@ class Outputs:
             if self._syncer:
                 self._syncer.stop()
             if self._has_frames and (error is None or self._source.live):
-                self._give([*self._counter.finish(), *self._table.finish()])
+                self._give(self._counter.finish(), self._table.finish())
                 if self._handover:
                     self._handover.close()
                 self._each(self._finish)
@@ -161,9 +161,9 @@ class Outputs:
         if output.in_place:
             output.writer = output.format.open(output.claim.target, self._setting)
 
-    def _give(self, items: Sequence[Any]) -> None:
+    def _give(self, items: Sequence[Any], tracks: Sequence[Track]) -> None:
         def write(output: _Output) -> None:
-            for item in items:
+            for item in (*items, *tracks):
                 if isinstance(item, output.format.takes):
                     output.writer.write(item)
             if output.in_place:
@@ -171,7 +171,8 @@ class Outputs:
                 if self._syncer and (error := self._syncer.errors.get(output.claim.target)):
                     raise error
 
-        self.labels.update(item.label for item in items if isinstance(item, Track))
+        for track in tracks:
+            self.labels[track.label] += 1
         self._each(write)
 
     def _finish(self, output: _Output) -> None:

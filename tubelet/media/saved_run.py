@@ -1,28 +1,62 @@
 """Reads a run's .jsonl back as frames."""
 
-import json
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Generator
 from datetime import datetime, tzinfo
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
+import msgspec
 import numpy as np
 
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
-from tubelet.media.results import field_of, is_number, is_whole, parse_object
+from tubelet.media.results import is_whole
 from tubelet.media.source import DEFAULT_FRAME_RATE, MAX_SIDE, DamagedVideoError
 from tubelet.media.text import numbered_lines
 
 EXAMPLE = '{"frame":0,"time":0.0,"objects":[{"id":1,"label":"car","score":0.9,"box":[x0,y0,x1,y1]}]}'
 # A first reading finds where each track ends. These are many times faster than parsing every line.
-IDS = re.compile(r'"id"\s*:\s*(\d{1,16})')
+IDS = re.compile(r'"id"\s*:\s*"?(\d{1,16})')
 ENDED = re.compile(r'"ended"\s*:\s*\[([^\]]*)')
 FAR_CORNERS = re.compile(r'"box"\s*:\s*\[[^,\]]*,[^,\]]*,\s*(\d+(?:\.\d+)?)\s*,\s*(\d+(?:\.\d+)?)\s*\]')
 STILL_GOING = 300  # lines from the end, within which a track that is not said to have ended has not
+
+Number = Annotated[float, msgspec.Meta(gt=-(2**53), lt=2**53)]
+Whole = Annotated[int, msgspec.Meta(ge=0, lt=2**53)]
+Side = Annotated[int, msgspec.Meta(gt=0, lt=2**53)]
+
+
+class _Object(msgspec.Struct, gc=False):
+    label: Annotated[str, msgspec.Meta(max_length=100)]
+    score: Number
+    box: tuple[Number, Number, Number, Number]
+    id: Annotated[int, msgspec.Meta(lt=2**53)] = -1
+    detected: bool = False
+    class_id: Any = None
+
+    def __post_init__(self) -> None:
+        x0, y0, x1, y1 = self.box
+        if x1 < x0 or y1 < y0:
+            raise ValueError(f"the box {list(self.box)} is not corners, top left first")
+        if self.id < 0:
+            raise ValueError('these are detections, not tracks: there is no "id" of 0 or more')
+
+
+class _Line(msgspec.Struct, gc=False):
+    frame: Whole
+    time: Number
+    objects: list[_Object]
+    keyframe: bool = False
+    size: tuple[Side, Side] | None = None
+    wall_time: str | None = None
+    dropped: Whole = 0
+    gap: Number = 0.0
+
+
+DECODER = msgspec.json.Decoder(_Line, strict=False)  # so that 2.0 is an id, as pandas may save it
 
 
 def read(path: str | os.PathLike[str]) -> Generator[Frame, None, None]:
@@ -41,6 +75,7 @@ class SavedRun:
             )
         self.path, self.length, self._last_line = path, 0, 0
         self._class_ids: dict[str, int] = {}
+        self._labels: dict[str, str] = {}  # as they are written, and with tidy spaces
         self._ends: defaultdict[int, list[int]] = defaultdict(list)  # ids, by the line on which they end
         self.time_zone: tzinfo | None = None  # of its wall times
         self._extent = MAX_SIDE, MAX_SIDE
@@ -65,24 +100,20 @@ class SavedRun:
             if number > self._last_line:  # a camera has added it since the first reading
                 return
             try:
-                frame = self._frame(json.loads(line), number, size or self._extent)
+                frame = self._frame(DECODER.decode(line), number, size or self._extent)
                 if last is not None and (frame.index <= last.index or frame.time < last.time):
                     raise TubeletError(
                         f"{self.path}, line {number}: frame {frame.index} follows frame {last.index}; "
                         "a file must hold one run, in order"
                     )
-            except (json.JSONDecodeError, RecursionError):
-                if number == self._last_line and last is not None:
+            except (ValueError, RecursionError) as error:
+                is_json = type(error) in (msgspec.ValidationError, ValueError)
+                if not is_json and number == self._last_line and last is not None:
                     raise DamagedVideoError(
                         f"{self.path}: its last line is cut off or not JSON; kept the others"
                     ) from None
-                raise TubeletError(
-                    f"{self.path}, line {number}: not one JSON object such as {EXAMPLE}"
-                ) from None
-            except ValueError as error:
-                raise TubeletError(
-                    f"{self.path}, line {number}: {error}; a line looks like {EXAMPLE}"
-                ) from None
+                cause = f"{error}; a line looks like" if is_json else "not one JSON object such as"
+                raise TubeletError(f"{self.path}, line {number}: {cause} {EXAMPLE}") from None
             yield (last := frame)
 
     def _survey(self) -> None:
@@ -107,54 +138,43 @@ class SavedRun:
         width, height = (int(side) if side and side.is_integer() else MAX_SIDE for side in (right, bottom))
         self._extent = width, height
 
-    def _frame(self, record: Any, number: int, size: tuple[int, int]) -> Frame:
-        index, time, objects = (field_of(record, key) for key in ("frame", "time", "objects"))
-        if not is_whole(index) or index < 0:
-            raise ValueError('"frame" is not a whole number counted from 0')
-        gap, dropped, size = record.get("gap", 0.0), record.get("dropped", 0), record.get("size", size)
-        if not (is_number(time) and is_number(gap) and is_whole(dropped)):
-            raise ValueError('"time", "gap" or "dropped" is not a number')
-        if not (
-            isinstance(size, list | tuple) and len(size) == 2 and all(is_whole(s) and s > 0 for s in size)
-        ):
-            raise ValueError('"size" is not a width and a height')
-        if not isinstance(objects, list):
-            raise ValueError('"objects" is not a list')
-        ids, labels, boxes, scores = _columns(objects)
-        for label, item in zip(labels, objects, strict=True):
-            if label not in self._class_ids:
-                self._name_class(label, item.get("class_id"))
+    def _frame(self, line: _Line, number: int, size: tuple[int, int]) -> Frame:
+        objects = line.objects
+        ids = [item.id for item in objects]
+        if len(set(ids)) < len(ids):
+            twice = Counter(ids).most_common(1)[0][0]
+            raise ValueError(f"id {twice} is there twice; give each object its own")
+        labels = [self._labels.get(item.label) or self._new_label(item) for item in objects]
         return Frame(
-            index=int(index),
-            time=float(time),
-            keyframe=bool(record.get("keyframe")),
+            index=line.frame,
+            time=line.time,
+            keyframe=line.keyframe,
             image=None,
-            boxes=boxes,
+            boxes=np.array([value for item in objects for value in item.box], np.float32).reshape(-1, 4),
             ids=np.array(ids, np.int64),
             class_ids=np.array([self._class_ids[label] for label in labels], np.int64),
             labels=np.array(labels, np.str_),
-            scores=scores,
+            scores=np.array([item.score for item in objects], np.float32),
             ended_ids=np.array(sorted(self._ends.get(number, ())), np.int64),
-            detected=np.array([item.get("detected") is True for item in objects], bool),
-            size=(int(size[0]), int(size[1])),
-            wall_time=self._wall_time(record.get("wall_time")),
-            dropped=int(dropped),
-            gap=float(gap),
+            detected=np.array([item.detected for item in objects], bool),
+            size=line.size or size,
+            wall_time=self._wall_time(line.wall_time),
+            dropped=line.dropped,
+            gap=line.gap,
         )
 
-    def _name_class(self, label: str, class_id: Any) -> None:
-        """The label decides, since that is what people correct."""
-        if len(label) > 100:
-            raise ValueError('"label" is not a class name')
+    def _new_label(self, item: _Object) -> str:
+        """The label decides the class, since that is what people correct."""
+        label = self._labels[item.label] = " ".join(item.label.split())
         taken = self._class_ids.values()
-        self._class_ids[label] = (
-            int(class_id) if is_whole(class_id) and class_id not in taken else max(taken, default=-1) + 1
-        )
+        free = is_whole(item.class_id) and item.class_id not in taken
+        self._class_ids.setdefault(label, int(item.class_id) if free else max(taken, default=-1) + 1)
+        return label
 
-    def _wall_time(self, text: Any) -> float | None:
+    def _wall_time(self, text: str | None) -> float | None:
         if text is None:
             return None
-        date = parse_date(str(text))
+        date = parse_date(text)
         self.time_zone = self.time_zone or date.tzinfo
         return date.timestamp()
 
@@ -166,28 +186,3 @@ def parse_date(text: str) -> datetime:
         return date if date.tzinfo else date.astimezone()
     except (ValueError, OverflowError, OSError):
         raise ValueError(f"{text[:40]!r} is not a date and time, such as 2027-01-04T08:00:00") from None
-
-
-def _columns(objects: list[Any]) -> tuple[list[int], list[str], Any, Any]:
-    """Ids, labels, boxes and scores. Each object is checked by itself only if the whole looks wrong."""
-    try:
-        ids, labels = [item["id"] for item in objects], [item["label"] for item in objects]
-        table = np.array([(*item["box"], item["score"]) for item in objects]).reshape(len(objects), 5)
-        plain = not objects or (
-            table.dtype.kind == "f"
-            and {*map(type, ids)} == {int}
-            and 0 <= min(ids) <= max(ids) < 2**53
-            and all(type(label) is str and label == " ".join(label.split()) for label in set(labels))
-            and abs(table).max() < 2**53
-            and (table[:, 2:4] >= table[:, :2]).all()
-        )
-    except (KeyError, TypeError, ValueError):
-        plain = False
-    if not plain:
-        labels, rows = zip(*map(parse_object, objects), strict=True)  # type: ignore[assignment]
-        ids, table = [int(row[0]) for row in rows], np.array([(*row[2:], row[1]) for row in rows], float)
-        if min(ids) < 0:
-            raise ValueError('an object has no "id" of 0 or more; these are detections, not tracks')
-    if len(set(ids)) < len(ids):
-        raise ValueError(f"id {max(ids, key=ids.count)} is there twice; give each object its own")
-    return ids, labels, table[:, :4].astype(np.float32), table[:, 4].astype(np.float32)

@@ -7,7 +7,7 @@ import math
 import shutil
 import tempfile
 from collections.abc import Iterator
-from dataclasses import asdict, fields
+from dataclasses import fields
 from datetime import datetime, timezone, tzinfo
 from pathlib import Path
 from typing import Any, Protocol
@@ -100,7 +100,7 @@ class RecordWriter(_TextWriter):
             self._commit()
 
     def _write(self, record: Any) -> None:
-        values = {name: value for name, value in asdict(record).items() if name in self._names}
+        values = {name: value for name, value in vars(record).items() if name in self._names}
         for name, value in values.items():
             if isinstance(value, float):
                 digits = 4 if name == "score" else 6

@@ -16,6 +16,11 @@ def chromium():
             yield browser
 
 
+def show(page, path):
+    page.goto(path.as_uri())
+    page.locator("#loading:empty").wait_for(state="attached")
+
+
 @contextlib.contextmanager
 def opened(browser, path, width=1280, height=900, **options):
     """The report, once its video shows. Any error in it, or request for anything else, is a failure."""
@@ -25,7 +30,6 @@ def opened(browser, path, width=1280, height=900, **options):
         page.on("pageerror", problems.append)
         page.on("console", lambda message: message.type == "error" and problems.append(message.text))
         page.on("request", lambda request: request.url.startswith(own) or problems.append(request.url))
-        page.goto(path.as_uri())
-        page.locator("#loading:empty").wait_for(state="attached")
+        show(page, path)
         yield page
     assert not problems, problems

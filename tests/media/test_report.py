@@ -69,6 +69,16 @@ def drawn(page, canvas):
     return np.array([columns.min(), rows.min(), columns.max(), rows.max()]) * 96 / alpha.shape[1]
 
 
+def video_row(page, row):
+    """(96, 3) RGB from the left edge of what the video shows."""
+    script = """(video, row) => {
+        const pen = new OffscreenCanvas(96, 64).getContext("2d");
+        pen.drawImage(video, 0, 0);
+        return [...pen.getImageData(0, row, 96, 1).data];
+    }"""
+    return np.reshape(page.locator("video").evaluate(script, row), (96, 4))[:, :3]
+
+
 def click(page, selector, across, down):
     box = page.locator(selector).bounding_box()
     page.locator(selector).click(position={"x": across * box["width"], "y": down * box["height"]})
@@ -112,9 +122,7 @@ def test_the_box_is_on_its_object_in_a_part_with_a_clock(browser, tmp_path):
     with opened(browser, path, timezone_id="America/Lima") as page:
         page.locator("#position").fill("10")
         expect(page.locator("#now")).to_have_text("08:00:01")
-        copy = "v => { const c = new OffscreenCanvas(96, 64).getContext('2d'); c.drawImage(v, 0, 0);"
-        reds = page.locator("video").evaluate(copy + "return [...c.getImageData(0, 56, 96, 1).data] }")[::4]
-        square = np.flatnonzero(np.array(reds) > 150)
+        square = np.flatnonzero(video_row(page, 56)[:, 0] > 150)
         assert square[0] > 45
         assert drawn(page, "#boxes")[[0, 2, 3]] == pytest.approx([square[0], square[-1] + 1, 60], abs=1)
 
@@ -180,3 +188,16 @@ def test_a_jump_of_a_day_and_a_run_with_no_object(browser, tmp_path):
     with opened(browser, report(tmp_path, frames)) as page:
         assert page.text_content("#shown") == "0 of 0"
         assert page.locator("video").evaluate("video => video.duration") == pytest.approx(86_400, abs=5)
+
+
+def test_follow_on_large_images_gives_a_smaller_video_of_the_same_colours(browser, tmp_path):
+    for index in range(3):
+        Image.fromarray(scene(index, 501, 1201)).save(tmp_path / f"{index}.bmp")
+    path = tmp_path / "report.html"
+    assert (
+        main(["follow", str(tmp_path), "--box", "200,500,300,700", "--backend", "cpu", "-o", str(path)]) == 0
+    )
+    with opened(browser, path) as page:
+        assert page.locator("video").evaluate("video => [video.videoWidth, video.videoHeight]") == [400, 960]
+        assert video_row(page, 10)[10] == pytest.approx([200, 40, 40], abs=8)
+        assert page.locator(".caption > :first-child").all_text_contents() == ["object 1"]

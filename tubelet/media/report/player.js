@@ -16,6 +16,7 @@ function boxAt(track, time) {
 function drawBoxes() {
   const canvas = surface($("boxes")), { pen, unit } = canvas;
   const boxes = view.tracks.map((track) => [track, boxAt(track, view.time)]).filter(([, box]) => box);
+  boxes.sort(([a], [b]) => (a === view.chosen) - (b === view.chosen)); // that one on top
   for (const shape of run.shapes) outline(canvas, [...shape.points, shape.points[0]], "#fff", 1);
   for (const [track, [x0, y0, x1, y1]] of boxes) {
     const chosen = track === view.chosen;

@@ -6,6 +6,7 @@ import math
 from collections import defaultdict
 from typing import Any
 
+import numpy as np
 from PIL import Image, ImageDraw
 
 from tubelet.analytics.occlusion import Occlusion
@@ -96,8 +97,6 @@ def _crop(frame: Frame, box: list[float], id: int) -> Image.Image:
     image = Image.fromarray(frame.image[rows, columns])
     image.thumbnail((THUMBNAIL, THUMBNAIL))
     scale = image.width / (min(columns.stop, frame.size[0]) - columns.start)
-    corners = [
-        scale * (value - origin) for value, origin in zip(box, (columns.start, rows.start) * 2, strict=True)
-    ]
-    ImageDraw.Draw(image).rectangle(corners, outline=colour_of(id))
+    corners = (scale * (np.array(box) - (columns.start, rows.start) * 2)).clip(-2, THUMBNAIL + 2)
+    ImageDraw.Draw(image).rectangle(corners.tolist(), outline=colour_of(id), width=1 + (image.width > 40))
     return image

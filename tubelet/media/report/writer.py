@@ -46,7 +46,7 @@ class ReportWriter:
         self._rate = rate = _rate(source)
         self._sampler = Sampler(rate if rate < source.frame_rate else None)
         scale = min(1, LONGEST_SIDE / max(source.width, source.height))
-        size = math.ceil(source.width * scale), math.ceil(source.height * scale)
+        size = max(round(source.width * scale), 1), max(round(source.height * scale), 1)
         kilobits = math.ceil(FRAME_KILOBITS * rate)
         limits = f"bframes=0:keyint=150:vbv-maxrate={kilobits}:vbv-bufsize={100 * FRAME_KILOBITS}"
         self._tracks = tempfile.TemporaryFile("w+", encoding="ascii", dir=path.parent)  # noqa: SIM115
@@ -61,9 +61,9 @@ class ReportWriter:
         self._table.update(item)
         if isinstance(item, Frame):
             self._tubelets.update(item)
-            self._latest = item
             if self._still is None or len(item) < len(self._still):
                 self._still = item
+            self._latest = item
             if self._sampler.takes(item):
                 self._show(item)
 

@@ -75,7 +75,6 @@ def require_tensorrt(device: int = 0) -> ModuleType:
     if tuple(map(int, tensorrt.__version__.split(".")[:2])) < OLDEST_TENSORRT:
         mend = "upgrade to JetPack 6.2" if JETSON.exists() else mend
         raise TubeletError(f"TensorRT {tensorrt.__version__} is older than 10.3; {mend}")
-    require_module("onnx", "run: pip install onnx")
     return tensorrt
 
 

@@ -55,7 +55,7 @@ def make_clip(rng: Rng, dataset: Dataset, format: Format, length: int) -> Clip:
         real = np.tile(np.hstack([centre - half, centre + half]), (length, 1, 1))
         real_visibility = np.ones((length, PATCHES))
 
-    layer = _populate(rng, dataset, format, times, rng.integers(1, 4) if moving else format.rows)
+    layer = _populate(rng, dataset, format, times, int(rng.integers(1, 4)) if moving else format.rows)
     motion = camera_motion(rng, times, size)
     # The camera may keep up with the main object, and does with most that would soon be gone.
     lead = layer.boxes[:, 0].reshape(-1, 2, 2).mean(1)

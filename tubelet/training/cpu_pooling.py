@@ -27,16 +27,16 @@ class CpuPool(nn.Module):
 class _Pool(torch.autograd.Function):
     @staticmethod
     def forward(context: Any, features: Tensor, places: tuple[NDArray[Any], ...]) -> Tensor:
-        boxes, _, offsets = context.places = places
+        boxes, levels, offsets = context.places = places
         context.shape = features.shape
         pooled = features.new_zeros(*boxes.shape[:3], len(offsets) ** 2, features.shape[-1])
-        _transfer(features.detach().numpy(), pooled.numpy(), *places, False)
+        _transfer(features.detach().numpy(), pooled.numpy(), boxes, levels, offsets, False)
         return pooled
 
     @staticmethod
     def backward(context: Any, pooled: Tensor) -> tuple[Tensor, None]:  # type: ignore[override]
-        features = pooled.new_zeros(context.shape)
-        _transfer(features.numpy(), pooled.contiguous().numpy(), *context.places, True)
+        features, (boxes, levels, offsets) = pooled.new_zeros(context.shape), context.places
+        _transfer(features.numpy(), pooled.contiguous().numpy(), boxes, levels, offsets, True)
         return features, None
 
 

@@ -27,7 +27,7 @@ class Sequence:
         order = np.argsort(self.frames, kind="stable")
         return np.split(order, np.searchsorted(self.frames[order], np.arange(1, len(self.images))))
 
-    def tracks(self, frames: NDArray[np.int64]) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    def tracks(self, frames: NDArray[np.int64]) -> tuple[NDArray[np.floating], NDArray[np.floating]]:
         """The boxes (T, N, 4) in stored pixels, NaN where there is none, and their visibility (T, N)."""
         rows = [self._rows[frame] for frame in frames]
         ids = np.unique(self.ids[np.concatenate(rows)])
@@ -61,7 +61,8 @@ class Dataset:
     def _texture(self, rng: np.random.Generator) -> tuple[NDArray[np.int8], NDArray[np.float32]]:
         images, side = self.pick(rng).images, rng.integers(TEXTURE_SIDE, HEIGHT)
         x, y = rng.integers([WIDTH - side, HEIGHT - side])
-        crop = np.rot90(images[rng.integers(len(images))][y : y + side, x : x + side], rng.integers(4))
+        crop = images[rng.integers(len(images))][y : y + side, x : x + side]
+        crop = np.rot90(crop, int(rng.integers(4)))
         texture = cv2.resize(crop, (TEXTURE_SIDE,) * 2, interpolation=cv2.INTER_AREA).astype(np.float32)
         colour = texture.mean((0, 1))
         texture -= colour

@@ -158,7 +158,7 @@ def flyer(rng: Rng, times: Floats, phase: Floats, stride: Floats, lively: float)
 
 
 def lump(rng: Rng, times: Floats, phase: Floats, stride: Floats, lively: float) -> Figure:
-    figure, count = Figure(len(times)), rng.integers(1, 7)
+    figure, count = Figure(len(times)), int(rng.integers(1, 7))
     ends = rng.normal(0, 0.14, (count, 2, 3)) + 0.45 * Y
     ends = ends + wander(rng, times, count * 6).reshape(-1, count, 2, 3) * (0.01 + 0.12 * lively)
     for index in range(count):

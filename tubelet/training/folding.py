@@ -1,6 +1,7 @@
 """The trunk as it runs once exported: batch norm's statistics are frozen, and folded into the filters."""
 
 from copy import deepcopy
+from typing import Any
 
 from torch import Tensor, nn
 from torch.nn import functional
@@ -9,9 +10,9 @@ from tubelet.models.fast.trunk import Trunk
 
 
 class _Folded(nn.Module):
-    def __init__(self, layer: nn.Sequential) -> None:
+    def __init__(self, layer: nn.Module) -> None:
         super().__init__()
-        self.layer = layer
+        self.layer: Any = layer
 
     def forward(self, inputs: Tensor) -> Tensor:
         conv, norm, _ = self.layer

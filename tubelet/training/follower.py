@@ -69,7 +69,7 @@ def train_follower(networks: Networks, dataset: Dataset, schedule: FollowerSched
         )
         (features,) = (networks.trunk if step < short_steps else frozen)(batch.pixels.flatten(0, 1))
         lenient = trained or step >= (1 - ANNEALING) * schedule.steps
-        return rollouts[batch.pixels.shape[-2:]](features, batch, bool(lenient))
+        return rollouts[batch.pixels.shape[-2], batch.pixels.shape[-1]](features, batch, bool(lenient))
 
     with ThreadPoolExecutor(torch.get_num_threads()) as pool:
         fit(networks, losses, draw, schedule, run, capture=False)

@@ -58,9 +58,8 @@ class Encoder:
         codec.pix_fmt, codec.thread_type, codec.time_base = "yuv420p", "AUTO", TIME_BASE
         codec.color_primaries, codec.color_trc = ColorPrimaries.BT709, ColorTrc.BT709
         codec.color_range = ColorRange.MPEG
-        self._sound, self._sound_clock = (
-            (SoundTrack(sound[0], self._container), sound[1]) if sound else (None, 0)
-        )
+        self._sound = SoundTrack(sound[0], self._container) if sound else None
+        self._sound_clock = sound[1] if sound else 0.0
 
     def write(
         self,

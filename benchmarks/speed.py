@@ -1,4 +1,4 @@
-"""Frames a second at default settings, beside the detector on every frame plus ByteTrack, decoding included."""
+"""Frames a second at default settings, decoding included, beside ByteTrack detecting every frame."""
 
 import statistics
 import time

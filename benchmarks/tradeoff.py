@@ -1,6 +1,6 @@
 """Accuracy and throughput of Tubelet and the peers with YOLO11n, as the detector runs less often.
 
-HOTA is of clip mode on `val`; the peers' is read from what `benchmarks.peers` wrote. Throughput is of MOT16-11.
+HOTA is of clip mode on `val`, the peers' as `benchmarks.peers` wrote it. Throughput is of MOT16-11.
 """
 
 import json

@@ -12,6 +12,7 @@ from tubelet.models.fast.columns import (
     TRACKED,
     Life,
     in_view,
+    ramp,
     read_life,
     read_scheduler,
 )
@@ -25,6 +26,7 @@ from tubelet.models.wiring import NamedStage
 ASTRAY_IOU = 0.4  # a follower this far from its detection has learnt a wrong velocity
 # A track's confirmation score starts at its detection's strength. Each later one adds its own and REPEAT.
 CONFIRMED, REPEAT, MISS_COST, HOPELESS, MOST_CONFIRMATION = 0.5, 0.8, 0.5, -0.6, 5.0
+OVERLAP_COST = 1.0  # a doubtful detection that another covers is most often a second box on that object
 STILL_MISSES = 3  # keyframes that may miss an object whose pixels have not changed, however long they take
 CROWDED = 0.3  # of a detection, covered by another
 NESTED = 0.85  # a detection that lies this far inside a better one of its group is a part of it
@@ -86,7 +88,8 @@ class Update(NamedStage):
 
         score, missed = take(det_scores, row), (~matched).float()
         strong, hits, misses = strength(score, options), track.hits + matched, (track.misses + 1) * missed
-        gain = torch.where(matched, strong + REPEAT, -MISS_COST)
+        doubt = OVERLAP_COST * ramp(take(det_crowding, row), CROWDED, 2 * CROWDED) * (1 - track.confirmed)
+        gain = torch.where(matched, strong + REPEAT - doubt, -MISS_COST)
         confirmation = (track.confirmation + gain).clamp(-1.0, MOST_CONFIRMATION)
         # A sure detection outweighs several doubtful ones.
         votes = vote(votes, take(det_classes, row), (2 * strong).exp() * matched)
@@ -140,6 +143,7 @@ class Start(NamedStage):
         det_classes: Tensor,
         det_indices: Tensor,
         det_taken: Tensor,
+        det_crowding: Tensor,
         det_contested: Tensor,
         class_table: Tensor,
         options: Tensor,
@@ -160,7 +164,8 @@ class Start(NamedStage):
             stage=one * INITIALISED,
             score=det_scores,
             strength=strengths,
-            confirmation=strengths * (1 - det_contested),
+            confirmation=(strengths - OVERLAP_COST * ramp(det_crowding, CROWDED, 2 * CROWDED))
+            * (1 - det_contested),
             hits=one,
             detection=det_indices + 1.0,
             label=det_classes.float(),

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,10 +10,18 @@ from typing import Any
 import numpy as np
 from filelock import FileLock
 
-from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.bundle import SHIPPED, Bundle
 from tubelet.bundles.cache import checksum, in_cache
-from tubelet.bundles.manifest import WEIGHTS
+from tubelet.bundles.manifest import MANIFEST, WEIGHTS
 from tubelet.errors import TubeletError
+
+OPEN = "open"  # in place of a bundle's folder: the shipped graphs, with the weights that anyone may use
+
+
+def open_bundle(folder: str | os.PathLike[str] | None) -> Bundle:
+    if folder is not None and os.fspath(folder) == OPEN and not Path(folder, MANIFEST).is_file():
+        return with_weights(Bundle.open(), SHIPPED.with_name(OPEN) / WEIGHTS)
+    return Bundle.open(folder)
 
 
 def read_header(path: Path) -> tuple[dict[str, Any], int]:

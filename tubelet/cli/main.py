@@ -21,7 +21,7 @@ EXPORT = (*TORCH, "onnx", "onnxscript")
 EXTRAS = {
     "torch": TORCH,
     "eval": ("trackeval",),
-    "train": (*TORCH, "cv2"),
+    "train": (*TORCH, "cv2", "numba"),
     "export": EXPORT,
     "paper": (*EXPORT, "trackeval", "tensorboard", "timm", "torchvision"),
     "hf": (*EXPORT, "timm", "torchvision", "transformers"),

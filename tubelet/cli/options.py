@@ -55,7 +55,12 @@ def tracking_options(args: argparse.Namespace) -> dict[str, Any]:
 
 def add_engine_options(parser: argparse.ArgumentParser) -> None:
     group = parser.add_argument_group("engine")
-    group.add_argument("--bundle", metavar="DIR", type=Path, help="a bundle from `tubelet export`")
+    group.add_argument(
+        "--bundle",
+        metavar="DIR",
+        type=Path,
+        help="a bundle from `tubelet export`; `open` has the weights for any use",
+    )
     group.add_argument("--backend", default="auto", help="where the models run, such as cpu or torch")
     group.add_argument("--precision", choices=["auto", "fp32", "fp16", "int8"], default="auto")
     group.add_argument("--threads", metavar="N", type=positive_int, help="CPU threads for the models")

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 from numpy.typing import ArrayLike
 
-from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.program import PixelFormat
+from tubelet.bundles.weights import open_bundle
 from tubelet.detectors.base import DetectorChoice
 from tubelet.detectors.names import Labels
 from tubelet.detectors.opening import with_detector
@@ -44,7 +44,7 @@ class Engine:
     ) -> None:
         """
         Args:
-            bundle: a folder from `tubelet export`, or None for the shipped one.
+            bundle: a folder from `tubelet export`, None for the shipped one, or "open" for the open weights.
             device: which GPU.
             detector: an ONNX file, a Hugging Face name or folder, or a callable that takes an RGB array.
             labels: the class names of that detector, or of the detections that you give; a list or a file.
@@ -53,7 +53,7 @@ class Engine:
             groups: classes to track and report as one, by that one's name.
         """
         self.bundle, self.function = with_detector(
-            Bundle.open(bundle), detector, labels=labels, size=detector_size, layout=layout, groups=groups
+            open_bundle(bundle), detector, labels=labels, size=detector_size, layout=layout, groups=groups
         )
         self.backend = (
             backend

@@ -106,7 +106,7 @@ class SavedRun:
                         f"{self.path}, line {number}: frame {frame.index} follows frame {last.index}; "
                         "a file must hold one run, in order"
                     )
-            except (ValueError, RecursionError) as error:
+            except (msgspec.DecodeError, ValueError, RecursionError) as error:
                 is_json = type(error) in (msgspec.ValidationError, ValueError)
                 if not is_json and number == self._last_line and last is not None:
                     raise DamagedVideoError(

@@ -34,7 +34,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> Status:
-    from tubelet.bundles.bundle import Bundle
+    from tubelet.bundles.weights import open_bundle
     from tubelet.engine import diagnosis
     from tubelet.engine.backends.probes import require_onnxruntime
 
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> Status:
     for name, version in diagnosis.installed().items():
         print(f"  {name:<26} {version}", flush=True)
     require_onnxruntime()
-    findings = list(diagnosis.try_backends(Bundle.open(args.bundle), args.device))
+    findings = list(diagnosis.try_backends(open_bundle(args.bundle), args.device))
     print("Back ends")
     for finding in findings:
         print(f"  {finding.backend:<9} {'works' if finding.works else 'no':<6} {finding.detail}")

@@ -9,9 +9,9 @@ from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.cache import checksum
 from tubelet.bundles.manifest import MANIFEST
+from tubelet.bundles.weights import open_bundle
 from tubelet.errors import TubeletError
 from tubelet.serving.batch.folder import RECORDS, Folder
 from tubelet.serving.counting import Counts
@@ -56,7 +56,7 @@ def digest_settings(tracking: dict[str, Any], engine: dict[str, Any], counting: 
         **tracking,
         **engine,
         **counting,
-        "bundle": Bundle.open(engine.get("bundle")).folder / MANIFEST,
+        "bundle": open_bundle(engine.get("bundle")).folder / MANIFEST,
         "threads": None,
         "version": version("tubelet"),
     }

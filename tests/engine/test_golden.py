@@ -36,5 +36,15 @@ def test_the_default_run_on_the_sample_clip_is_as_it_was():
     assert len(set(pairs)) <= len({golden for _, golden in pairs}) + 1
 
 
+def test_int8_finds_on_real_pictures_what_fp32_does():
+    images = [picture.image for picture in tubelet.open_source(STREET).pictures()][::100]
+    exact, rounded = (tubelet.Engine(backend="cpu", precision=each) for each in ("fp32", "int8"))
+    for image in images:
+        (sure,), (found,) = exact.stream(min_score=0.98).push(image), rounded.stream().push(image)
+        matches = (iou(sure.boxes, found.boxes) > 0.8) & (sure.labels[:, None] == found.labels)
+        assert len(sure) >= 3
+        assert matches.any(1).all()
+
+
 if __name__ == "__main__":
     GOLDEN.write_text("[\n" + ",\n".join(map(json.dumps, tracked())) + "\n]\n")

@@ -5,6 +5,7 @@ from torch import nn
 
 from tubelet.bundles.program import Axis, Program, Step, TensorSpec
 from tubelet.detectors.detr import DETR_R50
+from tubelet.detectors.policies import DETR_POLICY
 from tubelet.export.writer import write_bundle
 from tubelet.models.pipeline import Pipeline, Stage
 
@@ -57,5 +58,12 @@ def toy(toy_pipeline, tmp_path_factory):
     save_file(toy_pipeline.stages["dense"].module.state_dict(), weights)
     folder = tmp_path_factory.mktemp("toy")
     return write_bundle(
-        toy_pipeline, folder, preset="toy", settings={}, labels=("thing",), weights=weights, detector=DETR_R50
+        toy_pipeline,
+        folder,
+        preset="toy",
+        settings={},
+        labels=("thing",),
+        weights=weights,
+        detector=DETR_R50,
+        policy=DETR_POLICY,
     )

@@ -56,7 +56,8 @@ def digest_settings(tracking: dict[str, Any], engine: dict[str, Any], counting: 
         **tracking,
         **engine,
         **counting,
-        "bundle": open_bundle(engine.get("bundle")).folder / MANIFEST,
+        "bundle": (bundle := open_bundle(engine.get("bundle"))).folder / MANIFEST,
+        "weights": bundle.weights,
         "threads": None,
         "version": version("tubelet"),
     }

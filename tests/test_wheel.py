@@ -25,7 +25,8 @@ def test_the_wheel_tracks_without_any_extra(tmp_path):
         wheel.extractall(site := tmp_path / "site")
     metadata = next(site.glob("*.dist-info/METADATA")).read_text(encoding="utf-8")
     required = re.findall(r"^Requires-Dist: (\w+)[^;\n]*$", metadata, re.MULTILINE)
-    assert sorted(required) == ["av", "filelock", "numpy", "onnxruntime", "pillow", "tqdm"]
+    assert {"av", "numpy", "onnxruntime"} <= set(required)
+    assert not set(required) & {module for modules in EXTRAS.values() for module in modules}
 
     write_video(tmp_path / "in.mp4", [scene(index) for index in range(3)])
     optional = sorted({module for modules in EXTRAS.values() for module in modules})

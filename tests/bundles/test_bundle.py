@@ -9,6 +9,7 @@ from tubelet.bundles.cache import checksum
 from tubelet.bundles.manifest import Kernel, Manifest, StageSpec
 from tubelet.bundles.program import Axis, Program, Step, TensorSpec
 from tubelet.detectors.detr import DETR_R50
+from tubelet.detectors.policies import DETR_POLICY
 from tubelet.errors import TubeletError
 
 
@@ -21,6 +22,9 @@ def manifest(tmp_path):
         settings={"widths": [1, 2]},
         labels=("thing",),
         detector=DETR_R50,
+        policy=DETR_POLICY,
+        given_policy=DETR_POLICY,
+        options=(),
         stages={"a": StageSpec((x,), ("y",), {"fp32": "a.onnx"}, Kernel("nms", {"threshold": 0.7}))},
         programs={"p": Program((Step("a", ("x",), ("y",)),), ("y",))},
         axes={"batch": Axis(1, 1, 8)},
@@ -55,13 +59,13 @@ def test_round_trip(manifest, tmp_path):
 @pytest.mark.parametrize(
     ("keys", "value", "message"),
     [
-        (["format_version"], 2, "newer than this Tubelet reads"),
+        (["format_version"], 3, "newer than this Tubelet reads"),
         (["format_version"], "1", "format_version cannot be '1'"),
         (["labels"], [1], "labels[0] cannot be 1"),
         (["detector"], {}, "detector.name is missing"),
         (["detector", "revision"], "../..", "not a commit"),
         (["detector", "name"], "a/../b", "not owner/model"),
-        (["detector", "min_score"], float("nan"), "min_score cannot be nan"),
+        (["policy", "start_score"], float("nan"), "start_score cannot be nan"),
         (["checksums", "../a.onnx"], "0" * 64, "not a plain name inside the folder"),
         (["checksums", "/a.onnx"], "0" * 64, "not a plain name inside the folder"),
         (["stages", "a", "graphs", "fp32"], "../a.onnx", "not one of the folder's listed files"),

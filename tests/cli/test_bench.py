@@ -43,7 +43,7 @@ def test_a_generated_video_pays_for_the_detector(bench):
 
 
 def test_it_takes_a_users_video(bench):
-    results, text = bench(STREET, "--frames", 3, "--mode", "live", "--detector-size", 320)
+    results, text = bench(STREET, "--frames", 3, "--mode", "live", "--every", 3, "--detector-size", 320)
     assert (results["frames"], results["size"], results["keyframes"]) == (3, [768, 576], 1)
     assert results["objects"] >= 1
     assert text.startswith(str(STREET))

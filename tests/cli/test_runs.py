@@ -57,6 +57,8 @@ def engine(tmp_path, monkeypatch):
         labels=("person",), backend=SimpleNamespace(name="cpu", precision="fp32"), on_push=lambda index: None
     )
 
+    engine.function = lambda image: None
+
     def stream(**options):
         engine.options = options
         return LateStream(engine.on_push)

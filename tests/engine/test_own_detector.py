@@ -54,7 +54,7 @@ def test_supervision_goes_in_by_class_name_and_comes_out_with_ids():
 def test_min_score_is_on_the_detectors_scale_and_weaker_scores_continue_a_track(min_score, count):
     def detect(image):
         index = image[0, 0, 1]
-        return SCENE.detections(index, np.array([0.8, 0.5, 0.3]) * (0.7 if index > 1 else 1))
+        return SCENE.detections(index, np.array([0.8, 0.5, 0.27]) * (0.7 if index > 1 else 1))
 
     last = play(engine_with(detect).stream(every=1, min_score=min_score), SCENE, 6, given=False)[-1]
     assert last.ids.tolist() == [1, 2, 3][:count]

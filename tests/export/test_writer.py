@@ -72,6 +72,8 @@ def test_only_changed_stages_are_exported_again(toy, toy_pipeline, tmp_path, mon
         writer, "export_graph", lambda *given: exported.append(given[0]) or export_graph(*given)
     )
     described = {"preset": "toy", "settings": {}, "labels": ("thing",), "detector": toy.manifest.detector}
-    again = writer.write_bundle(pipeline, tmp_path, weights=toy.weights, donor=toy, **described)
+    again = writer.write_bundle(
+        pipeline, tmp_path, weights=toy.weights, policy=toy.manifest.policy, donor=toy, **described
+    )
     assert exported == [pipeline.stages[name] for name in changed]
     assert (again.manifest == toy.manifest) == (not changed)

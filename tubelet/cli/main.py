@@ -17,7 +17,7 @@ COMMANDS = (track, follow, replay, export, train, eval, bench, serve, batch, doc
 
 # The optional modules that each extra of pyproject.toml brings, smallest extra first.
 TORCH = ("torch", "safetensors")
-EXPORT = (*TORCH, "onnx", "onnxscript")
+EXPORT = (*TORCH, "onnxscript")
 EXTRAS = {
     "torch": TORCH,
     "eval": ("trackeval",),

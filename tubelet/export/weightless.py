@@ -42,7 +42,9 @@ def point_into(model: onnx.ModelProto, weights: Path) -> None:
     graph, stored = model.graph, stored_tensors(weights)
     added = []
     for tensor in list(graph.initializer):
-        if source := next((each for each in stored[tuple(tensor.dims)] if each.name == tensor.name), None):
+        # The exporter may fold a norm into a weight and leave it its name.
+        named = [each for each in stored[tuple(tensor.dims)] if each.name == tensor.name]
+        if named and not tensor.external_data and (source := _equal(numpy_helper.to_array(tensor), named)):
             tensor.CopyFrom(_pointer(tensor.name, source, weights))
         if tensor.data_type != TensorProto.FLOAT or tensor.external_data or np.prod(tensor.dims) < SMALLEST:
             continue

@@ -31,6 +31,7 @@ class Clip(NamedTuple):
     boxes: Floats  # (T, N, 4) corners, pixels; not cut to the frame; NaN where there is no label
     visibility: Floats  # (T, N) from 0 to 1, of what is inside the frame
     ids: NDArray[np.int64]  # (N,) of the looks: twins share one, and rows may repeat an object
+    kinds: NDArray[np.int64]  # (N,) places in `KINDS`; -1 for scenery and for what was not generated
 
 
 class _Layer(NamedTuple):
@@ -39,6 +40,7 @@ class _Layer(NamedTuple):
     parts: NDArray[np.void]  # (T, P)
     boxes: Floats  # (T, N, 4)
     ids: NDArray[np.int64]  # (N,)
+    kinds: NDArray[np.int64]  # (N,)
     interest: Floats  # (N,) how much each deserves a row
 
 
@@ -89,7 +91,8 @@ def make_clip(rng: Rng, dataset: Dataset, format: Format, length: int) -> Clip:
     centres = (boxes[..., :2] + boxes[..., 2:]) / 2
     in_view = ((centres > 0) & (centres < size)).all(-1) & (visibility > 0.5)
     rows = _choose_rows(rng, interest * in_view.mean(0) ** 0.5, format.rows)
-    return Clip(images, boxes[:, rows], visibility[:, rows], ids[rows])
+    kinds = np.concatenate([layer.kinds, np.full(real.shape[1], -1)])
+    return Clip(images, boxes[:, rows], visibility[:, rows], ids[rows], kinds[rows])
 
 
 def replay(rng: Rng, clip: Clip) -> Clip:
@@ -99,7 +102,7 @@ def replay(rng: Rng, clip: Clip) -> Clip:
     if rng.random() < 0.4:
         images = np.stack([cv2.cvtColor(image, cv2.COLOR_RGB2BGR) for image in images])
     boxes = clip.boxes[time][..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [images.shape[2], 0] * 2
-    return Clip(images, boxes, clip.visibility[time], clip.ids)
+    return Clip(images, boxes, clip.visibility[time], clip.ids, clip.kinds)
 
 
 def _timing(rng: Rng, sequence: Sequence, length: int) -> tuple[NDArray[np.int64], Floats]:
@@ -178,7 +181,8 @@ def _populate(rng: Rng, dataset: Dataset, format: Format, times: Floats, count: 
         boxes.append(actor.boxes * np.tile(scale, 2) + np.tile(origin, 2))
         ids.append(identity)
         interest.append(0.1 if kind is SCENERY else (height / main) * (1 if index else 3))
-    return _Layer(np.concatenate(parts, 1), np.stack(boxes, 1), np.array(ids), np.array(interest))
+    kinds = np.array([-1 if kind is SCENERY else KINDS.index(kind) for kind, *_ in placed])
+    return _Layer(np.concatenate(parts, 1), np.stack(boxes, 1), np.array(ids), kinds, np.array(interest))
 
 
 def _warp_boxes(boxes: Floats, warps: Floats) -> Floats:

@@ -16,6 +16,7 @@ from tqdm import tqdm
 from tqdm.contrib.logging import logging_redirect_tqdm
 
 from tubelet.analytics.counting import Counter, describe
+from tubelet.analytics.parsing import open_counter
 from tubelet.cli.status import Status
 from tubelet.errors import TubeletError
 from tubelet.frame import Frame
@@ -51,7 +52,7 @@ def run_to_files(args: argparse.Namespace, start: Start, inputs: Sequence[Path] 
 
 
 def counter_of(args: argparse.Namespace) -> Counter:
-    counter = Counter(lines=_named(args.lines, "line"), zones=_named(args.zones, "zone"), point=args.point)
+    counter = open_counter(args.lines, args.zones, args.point)
     for name in ("events", "counts"):
         if getattr(args, name) and not counter.shapes:
             raise TubeletError(f"--{name}: there is nothing to count; add a --line or a --zone")
@@ -166,13 +167,6 @@ def _from_environment(source: str) -> str:
     if not (address := os.environ.get(source[4:], "").strip()):
         raise TubeletError(f"{source}: that environment variable is not set; set it to the camera's address")
     return address
-
-
-def _named(shapes: list[tuple[str, list[float]]], kind: str) -> dict[str, list[float]]:
-    named = {name or f"{kind} {number}": points for number, (name, points) in enumerate(shapes, 1)}
-    if len(named) < len(shapes):
-        raise TubeletError(f"--{kind}: two have the same name; give each its own")
-    return named
 
 
 @contextlib.contextmanager

@@ -77,7 +77,6 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
             f"--{kind}",
             dest=f"{kind}s",
             metavar=points,
-            type=_shape,
             action="append",
             default=[],
             help=f"{about}; may be repeated, and may start with NAME=",
@@ -105,14 +104,6 @@ def add_result_options(parser: argparse.ArgumentParser) -> None:
         type=_interval,
         help="of the counts and the report's charts (default: a round length that gives up to 24)",
     )
-
-
-def _shape(text: str) -> tuple[str, list[float]]:
-    name, _, points = text.rpartition("=")
-    try:
-        return name.strip(), [float(number) for number in points.replace(",", " ").split()]
-    except ValueError:
-        raise argparse.ArgumentTypeError(f"{text!r} is not numbers, such as door=40,60,120,200") from None
 
 
 def _seconds(text: str) -> float:

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from tubelet.analytics.parsing import open_counter
 from tubelet.errors import TubeletError
 from tubelet.media.outputs import FORMATS
 from tubelet.serving.batch.folder import Folder
@@ -14,7 +15,6 @@ from tubelet.serving.batch.job import Job, Outcome, digest_settings
 from tubelet.serving.batch.listing import SUFFIXES, list_videos
 from tubelet.serving.batch.results import finished, withdraw
 from tubelet.serving.batch.work import open_engine, process
-from tubelet.serving.counting import open_counter
 from tubelet.serving.scratch import clear_abandoned
 
 FILES = ("bundle", "detector", "labels")

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tubelet.analytics.counting import Counter
+from tubelet.analytics.parsing import open_counter
 from tubelet.api import track
 from tubelet.engine.engine import Engine
 from tubelet.errors import TubeletError
@@ -17,7 +18,7 @@ from tubelet.serving.batch.folder import cause
 from tubelet.serving.batch.job import COUNTS, EVENTS, Job, Outcome
 from tubelet.serving.batch.listing import Video
 from tubelet.serving.batch.results import RESULT, check_free, deliver
-from tubelet.serving.counting import counts_of, open_counter
+from tubelet.serving.counting import counts_of
 from tubelet.serving.scratch import scratch_folder
 
 

@@ -7,10 +7,10 @@ from typing import Annotated, Any, Literal
 from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
 
 from tubelet.analytics.counting import Counter
+from tubelet.analytics.parsing import open_counter
 from tubelet.analytics.points import POINTS
 from tubelet.engine.engine import Engine
 from tubelet.engine.options import Mode
-from tubelet.serving.counting import open_counter
 
 STREAM = inspect.signature(Engine.stream).parameters
 MOST_SHAPES = 64  # of each kind

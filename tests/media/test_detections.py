@@ -49,6 +49,7 @@ def test_an_empty_file_has_no_detections(tmp_path, name):
         (line() + "\n" + line()[:30], "line 2: not one JSON object"),
         ("[]", '"frame" is missing'),
         (line(-1), "counted from 0"),
+        (line("0"), "write numbers without quotes"),
         (line(box=[1, 2, 3]), "four numbers"),
         (line(box=[9, 9, 3, 3]), "not corners"),
         (line(score=float("nan")), '"score" is not a number'),

@@ -30,6 +30,8 @@ def _read_jsonl(path: Path) -> Rows:
         try:
             record = json.loads(line, parse_int=float)  # `int` has an error of its own for long numbers
             frame = field_of(record, "frame")
+            if isinstance(frame, str):
+                raise ValueError('"frame" is text; write numbers without quotes')
             if not is_whole(frame) or frame < 0:
                 raise ValueError('"frame" is not a whole number counted from 0')
             if not isinstance(objects := field_of(record, "objects"), list):

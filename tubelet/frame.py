@@ -17,6 +17,7 @@ class DecodedImage(ABC):
     shape: tuple[int, int, int]  # of `rgb()`
     nbytes: int  # that it holds
     dtype = np.dtype(np.uint8)
+    part_of: tuple[int, int] | None = None  # of a region: its frame's height and width
 
     @abstractmethod
     def rgb(self) -> NDArray[np.uint8]:
@@ -25,6 +26,10 @@ class DecodedImage(ABC):
     @abstractmethod
     def scaled(self, height: int, width: int, antialias: bool) -> Sequence[NDArray[np.uint8]]:
         """The red, green and blue planes, each (height, width)."""
+
+    def region(self, x0: int, y0: int, x1: int, y1: int) -> Any:
+        """That part of it, as an array or another `DecodedImage`."""
+        return self.rgb()[y0:y1, x0:x1]
 
 
 def as_array(image: Any) -> Any:

@@ -62,6 +62,25 @@ def test_phone_video_is_turned_upright(tmp_path, degrees, mirrored):
     assert all(np.abs(p.image.astype(int) - scene()).mean() < 4 for p in source.pictures())
 
 
+@pytest.mark.parametrize("corners", [(0, 0, 96, 64), (30, 10, 70, 50), (31, 11, 96, 64), (31, 11, 70, 48)])
+@pytest.mark.parametrize(
+    ("degrees", "pix_fmt"), [(0, "yuv420p"), (90, "yuv420p"), (0, "yuvj420p"), (180, "yuv420p10le")]
+)
+def test_a_region_is_cut_from_the_planes_of_the_upright_picture(tmp_path, corners, degrees, pix_fmt):
+    stored, (x0, y0, x1, y1) = np.rot90(scene(20), -degrees // 90).copy(), corners
+    path = write_video(
+        tmp_path / "a.mp4", [stored] * 2, pix_fmt=pix_fmt, setup=lambda s: s.set_display_rotation(degrees)
+    )
+    whole = read(path)[1].pixels
+    region = whole.region(*corners)
+    images = region.rgb(), np.stack(region.scaled(y1 - y0, x1 - x0, antialias=False), -1)
+    assert whole._rgb is None
+    for image in images:
+        assert distance(image, whole.rgb()[y0:y1, x0:x1]) <= 3
+        edge = np.flatnonzero(image[2, :, 0] < 120)[0]  # from red to green
+        assert edge == pytest.approx(48 - x0, abs=1)
+
+
 @pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
 def test_variable_frame_rate_and_a_late_start(tmp_path, name):
     times = np.array([0, 0.03, 0.1, 0.11, 0.5, 2.0, 2.04])

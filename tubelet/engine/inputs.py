@@ -12,7 +12,7 @@ from tubelet.boxes import in_fractions
 from tubelet.bundles.program import PixelFormat
 from tubelet.bundles.sizing import frame_size
 from tubelet.errors import TubeletError
-from tubelet.frame import Detections, as_array
+from tubelet.frame import DecodedImage, Detections, as_array
 
 LARGEST_SIDE = 8192
 SMALLEST_REGION = 16
@@ -60,10 +60,9 @@ def crop(
                 f"roi {','.join(map(str, roi))}: must cover {SMALLEST_REGION} pixels each way "
                 f"of the frame, which is {width}x{height}"
             )
-        image = as_array(image)
         if format == "nv12":
             image, format = as_rgb(image, format), "rgb"
-        image = image[y0:y1, x0:x1]
+        image = image.region(x0, y0, x1, y1) if isinstance(image, DecodedImage) else image[y0:y1, x0:x1]
     return image, format, np.array((x0, y0) * 2, np.float32), np.array((x1 - x0, y1 - y0) * 2, np.float32)
 
 

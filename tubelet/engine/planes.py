@@ -1,5 +1,6 @@
 """From a decoder's planes straight to a network's input: FFmpeg's scaler stands in for a resize stage."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,8 +18,20 @@ def frame_inputs(manifest: Manifest, program: str, image: Any, format: str) -> t
     resize = manifest.programs[f"{program}.rgb"].steps[0]
     kernel = manifest.stages[resize.stage].kernel
     assert kernel is not None
-    resized = _resized(image, Canvas.of(kernel.settings))
-    return f"{program}.pixels", dict(zip(resize.outputs, resized, strict=False))
+    canvas = Canvas.of(kernel.settings)
+    published = not manifest.detector_model and canvas.long == manifest.detector.preprocessing.long_side
+    if program == "detect" and published and image.part_of:
+        canvas = _for_region(
+            canvas, image.part_of, max(image.shape[:2]), manifest.axes["detector_width"].least
+        )
+    return f"{program}.pixels", dict(zip(resize.outputs, _resized(image, canvas), strict=False))
+
+
+def _for_region(canvas: Canvas, frame: tuple[int, int], long_side: int, least: int) -> Canvas:
+    """DETR's rule would blow a region up to a frame's size. It is enlarged only as its frame would be."""
+    assert canvas.long
+    zoom = max(max(canvas.placement(*frame).picture) / max(frame), 1)
+    return replace(canvas, long=min(canvas.long, round(long_side * zoom)), least=least)
 
 
 def _resized(image: DecodedImage, canvas: Canvas) -> tuple[np.ndarray, np.ndarray]:

@@ -30,9 +30,17 @@ class Display:
         self.matrix = Colorspace.ITU601 if is_601 else Colorspace.ITU709
         # One for each kind of output, since setting one up again costs more than a conversion.
         self._reformatters: dict[tuple[Any, ...], tuple[VideoReformatter, threading.Lock]] = {}
+        self._regions: dict[tuple[int, int], Display] = {}  # by size
 
     def show(self, frame: av.VideoFrame) -> DecodedImage:
         return ShownImage(frame, self)
+
+    def show_region(self, frame: av.VideoFrame) -> DecodedImage:
+        """frame: a part of a shown picture, so upright already."""
+        size = frame.width, frame.height
+        if size not in self._regions:
+            self._regions[size] = Display(frame, None)
+        return self._regions[size].show(frame)
 
     def convert(self, frame: av.VideoFrame, size: tuple[int, int], format: str, method: str) -> av.VideoFrame:
         """size: width and height before turning. The colour matrix and range are the frame's own."""
@@ -89,9 +97,37 @@ class ShownImage(DecodedImage):
             frame = self._display.convert(self._frame, self._display.size, "yuv420p", "BILINEAR")
         return [_turned(plane, self._display.turn) for plane in planes_of(frame)]
 
+    def region(self, x0: int, y0: int, x1: int, y1: int) -> DecodedImage:
+        return _Region(self, self._display, (x0, y0, x1, y1))
+
     def __reduce__(self) -> tuple[Any, ...]:
         """PyAV's frames cannot be copied or pickled, so a copy is the RGB array."""
         return np.array, (self.rgb(),)
+
+
+class _Region(DecodedImage):
+    """It is cut from the planes when it is first read, which most frames never are."""
+
+    def __init__(self, whole: ShownImage, display: Display, corners: tuple[int, int, int, int]) -> None:
+        x0, y0, x1, y1 = corners
+        self._whole, self._display, self._origin = whole, display, (x0, y0)
+        self.shape, self.nbytes, self.part_of = (y1 - y0, x1 - x0, 3), whole.nbytes, whole.shape[:2]
+        self._image: DecodedImage | None = None
+
+    def rgb(self) -> NDArray[np.uint8]:
+        return self._cut().rgb()
+
+    def scaled(self, height: int, width: int, antialias: bool) -> Sequence[NDArray[np.uint8]]:
+        return self._cut().scaled(height, width, antialias)
+
+    def _cut(self) -> DecodedImage:
+        if self._image is None:
+            frame, (x, y) = av.VideoFrame(self.shape[1], self.shape[0], "yuv420p"), self._origin
+            frame.colorspace, frame.color_range = self._display.matrix, ColorRange.MPEG
+            for own, plane, step in zip(planes_of(frame), self._whole.planes(), (1, 2, 2), strict=True):
+                own[:] = plane[y // step :, x // step :][: own.shape[0], : own.shape[1]]
+            self._image = self._display.show_region(frame)
+        return self._image
 
 
 def planes_of(frame: av.VideoFrame) -> list[NDArray[np.uint8]]:

@@ -18,7 +18,7 @@ from tubelet.bundles.bundle import Bundle
 from tubelet.bundles.program import run_steps
 from tubelet.bundles.sessions import open_session, usable_cores
 from tubelet.detectors.wiring import DETECTIONS, MODEL
-from tubelet.engine.backends.cpu import UNSATURATED, has_fast_int8
+from tubelet.engine.backends.cpu import int8_settings
 from tubelet.media.mot import Rows, read_sequence
 from tubelet.media.reader import open_source
 from tubelet.models.nms import Nms
@@ -77,7 +77,7 @@ class Detector:
         manifest = bundle.manifest
         steps, select = (manifest.programs[name].steps for name in ("detect.rgb", "select"))
         self.steps, self.seconds = steps[: -len(select)], []
-        settings = None if has_fast_int8() else UNSATURATED
+        settings = int8_settings(manifest.stages[MODEL])
         self.sessions = {
             s.stage: open_session(bundle.graph(s.stage, precision), threads=threads, settings=settings)
             for s in self.steps

@@ -103,7 +103,8 @@ StageSpec stage_spec(const std::string& name, const json& entry, const Manifest&
                     {},
                     entry.value("uses_detector", false),
                     entry.value("heavy", false),
-                    !kernel.is_null() && kernel.at("kind") == "resize"};
+                    !kernel.is_null() && kernel.at("kind") == "resize",
+                    entry.value("saturates", true)};
     for (const json& input : items(entry.at("inputs"))) stage.inputs.push_back(tensor_spec(input, manifest));
     for (const auto& [precision, file] : entries(entry.at("graphs"))) {
         require(manifest.checksums.count(text(file)),

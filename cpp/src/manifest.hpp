@@ -29,6 +29,7 @@ struct StageSpec {
     Names outputs;
     std::map<std::string, std::string> graphs;  // file names by precision; there is always "fp32"
     bool uses_detector, heavy, resizes;
+    bool saturates;  // the "uint8" graph's weights may overflow AVX2's 16-bit sums of two products
 };
 
 struct Step {

@@ -2,6 +2,7 @@
 
 #include <sched.h>
 
+#include <algorithm>
 #include <fstream>
 #include <thread>
 
@@ -53,7 +54,11 @@ std::string Provider::choose_precision(int32_t asked) const {
         refuse("precision ", asked, ": unknown; choose a tubelet_precision");
     }
     if (asked == TUBELET_AUTO_PRECISION) {
-        if (kind_ == TUBELET_CPU && fast_int8_ && bundle_.holds("uint8")) return "uint8";
+        const auto& stages = bundle_.manifest.stages;
+        const bool slow = std::any_of(stages.begin(), stages.end(), [&](const auto& stage) {
+            return stage.second.graphs.count("uint8") && saturates(stage.second);
+        });
+        if (kind_ == TUBELET_CPU && !slow && bundle_.holds("uint8")) return "uint8";
         // Once it may use FP16, the TensorRT provider may also use it where the graph says FP32.
         return kind_ == TUBELET_CUDA && bundle_.holds("fp16") ? "fp16" : "fp32";
     }
@@ -78,7 +83,7 @@ Ort::SessionOptions Provider::options(const StageSpec& stage) const {
     // cores.
     options.SetIntraOpNumThreads((stage.heavy || stage.resizes) && !on_gpu(stage) ? threads_ : 1);
     options.AddConfigEntry("session.intra_op.allow_spinning", "0");
-    if (!fast_int8_) options.AddConfigEntry("session.x64quantprecision", "1");  // or 8-bit sums saturate
+    if (saturates(stage)) options.AddConfigEntry("session.x64quantprecision", "1");
     if (!on_gpu(stage)) return options;
     try {
         kind_ == TUBELET_CUDA ? add_cuda(options) : add_tensorrt(options, stage);

@@ -24,6 +24,8 @@ public:
     [[noreturn]] void unavailable(const char* cause) const;
 
 private:
+    // Whether 8-bit sums would, unless ONNX Runtime is told to take slower kernels.
+    bool saturates(const StageSpec& stage) const { return stage.saturates && !fast_int8_; }
     std::string choose_precision(int32_t asked) const;
     std::string profile(const StageSpec& stage, int64_t Axis::*bound) const;
     void add_cuda(Ort::SessionOptions& options) const;

@@ -59,9 +59,14 @@ def test_only_programs_that_detect_need_the_detector(shipped, monkeypatch):
             backend.load(name)
 
 
-@pytest.mark.parametrize(("fast_int8", "precision"), [(True, "int8"), (False, "fp32")])
-def test_auto_takes_int8_only_where_it_is_fast(shipped, monkeypatch, fast_int8, precision):
+@pytest.mark.parametrize(
+    ("fast_int8", "saturates", "precision"),
+    [(True, True, "int8"), (False, False, "int8"), (False, True, "fp32")],
+)
+def test_auto_takes_int8_only_where_it_is_fast(shipped, monkeypatch, fast_int8, saturates, precision):
     monkeypatch.setattr(cpu, "has_fast_int8", lambda: fast_int8)
+    stages = shipped.manifest.stages
+    monkeypatch.setitem(stages, "detect", dataclasses.replace(stages["detect"], saturates=saturates))
     assert cpu.CpuBackend(shipped).precision == precision
 
 

@@ -122,12 +122,12 @@ def _play(
 ) -> Iterator[tuple[Frame, float]]:
     """Each result, and its delay: the seconds since its frame was pushed, and those of any look before."""
     pushed: list[float] = []
-    looks: deque[float] = deque()
+    looks: dict[int, float] = {}
 
     def look(image: Any, index: int) -> Any:
         began = time.perf_counter()
         seen = streams[0].anticipate(image, index)
-        looks.append(time.perf_counter() - began)
+        looks[index] = time.perf_counter() - began
         return seen
 
     def finished(answers: list[list[Frame]]) -> list[tuple[Frame, float]]:
@@ -142,7 +142,7 @@ def _play(
             images, times = [each.pixels for each in pictures], [each.time for each in pictures]
             if isinstance(engine.backend, TimedBackend):
                 engine.backend.image = images[0].image if isinstance(images[0], Look) else images[0]
-            pushed.append(time.perf_counter() - (looks.popleft() if ahead else 0))
+            pushed.append(time.perf_counter() - (looks.pop(len(pushed)) if ahead else 0))
             yield from finished(engine.push(streams, images, times=times, detections=given))
     for stream in streams:
         yield from finished([stream.flush()])

@@ -96,6 +96,7 @@ class StageSpec:
     uses_detector: bool = False
     heavy: bool = False  # dense enough to be worth threads and FP16
     rowwise: bool = False  # no row of the table reads another, so a host may run it on pieces
+    saturates: bool = True  # the "uint8" graph's weights may overflow AVX2's 16-bit sums of two products
 
 
 @dataclass(frozen=True)

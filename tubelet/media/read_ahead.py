@@ -12,6 +12,7 @@ from tubelet.media.source import Picture, Source
 
 READ_AHEAD = 16  # a keyframe gap's worth, decoded while the detector runs
 READ_AHEAD_BYTES = 100_000_000
+LOOKERS = 2  # frames side by side cost less than one frame on twice the threads
 
 
 def read_ahead(
@@ -19,7 +20,7 @@ def read_ahead(
 ) -> Generator[Picture, None, None]:
     """The source's pictures, decoded on a thread that stays a few frames ahead.
 
-    look: a second thread puts each picture's pixels and number through it, unless the source is live.
+    look: other threads put each picture's pixels and number through it, unless the source is live.
     See `Stream.anticipate`.
     """
     if source.live:  # it has a thread of its own, and must not get ahead
@@ -27,15 +28,17 @@ def read_ahead(
         return
     depth = min(READ_AHEAD, max(2, READ_AHEAD_BYTES // (2 * source.width * source.height)))
     numbers = itertools.count()
-    decoder, looker = (ThreadPoolExecutor(1, f"tubelet-{job}") for job in ("decode", "look"))
+    decoder, looker = ThreadPoolExecutor(1, "tubelet-decode"), ThreadPoolExecutor(LOOKERS, "tubelet-look")
 
-    def looked(decoded: Future[Picture | None], look: Callable[[Any, int], Any]) -> Picture | None:
+    def looked(
+        decoded: Future[Picture | None], look: Callable[[Any, int], Any], number: int
+    ) -> Picture | None:
         picture = decoded.result()
-        return picture and replace(picture, pixels=look(picture.pixels, next(numbers)))
+        return picture and replace(picture, pixels=look(picture.pixels, number))
 
     def ask() -> Future[Picture | None]:
         decoded = decoder.submit(next, pictures, None)
-        return looker.submit(looked, decoded, look) if look else decoded
+        return looker.submit(looked, decoded, look, next(numbers)) if look else decoded
 
     with closing(source.pictures()) as pictures:
         try:

@@ -22,6 +22,7 @@ PEDESTRIAN = 1
 # MOT17's person on a vehicle, static person, distractor and reflection: neither a hit nor a false alarm.
 DISTRACTORS = (2, 7, 8, 12)
 LAST_MOT17_CLASS = 13
+LARGEST = 2**53
 
 
 @dataclass(frozen=True)
@@ -198,19 +199,31 @@ def _read_table(path: Path, flags: bool = False) -> NDArray[np.float64]:
 def _parse_row(line: str) -> list[float]:
     # One separator a line, so that a decimal comma is refused instead of being read as two columns.
     separator = next((mark for mark in ";\t," if mark in line), None)
-    fields = [_unquoted(field) for field in line.rstrip(",; \t").split(separator)]
-    row = [_number(field) for field in fields]
-    for field, value in zip(fields, row, strict=True):
-        if math.isnan(value):
-            raise ValueError(f"{field[:30]!r} is not a plain number")
+    fields = line.rstrip(",; \t").split(separator)
+    if '"' in line:
+        fields = [_unquoted(field) for field in fields]
+    row = _numbers(fields)
     if not 7 <= len(row) <= 10:
         raise ValueError(f"{len(row)} columns, not 7 to 10")
     if row[0] < 1 or not row[0].is_integer():
-        raise ValueError(f"frame {fields[0]} is not a whole number counted from 1")
+        raise ValueError(f"frame {fields[0].strip()} is not a whole number counted from 1")
     if not row[1].is_integer():
-        raise ValueError(f"id {fields[1]} is not a whole number")
+        raise ValueError(f"id {fields[1].strip()} is not a whole number")
     if min(row[4:6]) < 0:
         raise ValueError("the width or height is negative")
+    return row
+
+
+def _numbers(fields: list[str]) -> list[float]:
+    try:  # all at once, since a file may have a million rows
+        row = list(map(float, fields))
+        if sum(map(abs, row)) < LARGEST:
+            return row
+    except ValueError:
+        pass
+    for field in fields:
+        if math.isnan(_number(field)):
+            raise ValueError(f"{field.strip()[:30]!r} is not a plain number")
     return row
 
 
@@ -226,4 +239,4 @@ def _number(text: str) -> float:
         value = float(text)
     except ValueError:
         return math.nan
-    return value if abs(value) < 2**53 else math.nan
+    return value if abs(value) < LARGEST else math.nan

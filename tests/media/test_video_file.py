@@ -50,6 +50,13 @@ def test_every_container_gives_its_frames_in_order_from_time_zero(tmp_path, thre
         assert np.flatnonzero(picture.image[-8, :, 0] > 140).mean() == pytest.approx(2 * index + 3.5, abs=0.9)
 
 
+@pytest.mark.parametrize(("width", "live", "count"), [(1920, False, 1), (2560, False, 2), (2560, True, 1)])
+def test_a_large_file_is_decoded_on_two_threads_at_least(tmp_path, monkeypatch, width, live, count):
+    monkeypatch.setattr(decoding, "DECODER_THREADS", 1)
+    with av.open(write_video(tmp_path / "a.avi", [scene(0, width, 1080)], codec="mpeg4")) as container:
+        assert decoding.video_stream("a", container, live=live).codec_context.thread_count == count
+
+
 @pytest.mark.parametrize("degrees", [90, 180, 270])
 @pytest.mark.parametrize("mirrored", [False, True])
 def test_phone_video_is_turned_upright(tmp_path, degrees, mirrored):

@@ -138,7 +138,7 @@ class _Feed:
         """One connection, to its end."""
         name, start, began = self._address.name, None, 0.0
         with container:
-            stream, demuxer = video_stream(name, container), container.format.name
+            stream, demuxer = video_stream(name, container, live=True), container.format.name
             stream.codec_context.thread_type = "SLICE"  # frame threads would each hold a frame back
             self.frame_rate = nominal_rate(stream)
             clock = Clock(1 / self.frame_rate)

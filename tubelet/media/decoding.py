@@ -20,6 +20,7 @@ DEMUXERS = (
 )
 UNTIMED_DEMUXERS = ("h264", "hevc", "vvc")
 DECODER_THREADS = min(8, max(1, (os.cpu_count() or 1) // 2))
+FULL_HD = 1920 * 1088  # pixels; decoding more of them takes one thread longer than tracking takes the others
 # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
 LENIENT_TAGS: dict[str, Any] = (
     {"metadata_errors": "replace"} if int(av.__version__.split(".")[0]) < 19 else {}
@@ -45,7 +46,8 @@ def open_container(
     )
 
 
-def video_stream(name: str, container: InputContainer) -> av.VideoStream:
+def video_stream(name: str, container: InputContainer, *, live: bool = False) -> av.VideoStream:
+    """live: for a camera, whose frames each further thread would hold back by one."""
     streams = [s for s in container.streams.video if not s.disposition & s.disposition.attached_pic]
     if not streams:
         detail = " (it holds only audio)" if container.streams.audio else ""
@@ -57,7 +59,8 @@ def video_stream(name: str, container: InputContainer) -> av.VideoStream:
     check_size(name, stream.codec_context.width, stream.codec_context.height)
     stream.codec_context.options = {"max_pixels": str(MAX_SIDE**2)}
     stream.codec_context.thread_type = "AUTO"
-    stream.codec_context.thread_count = DECODER_THREADS
+    large = not live and stream.codec_context.width * stream.codec_context.height > FULL_HD
+    stream.codec_context.thread_count = max(DECODER_THREADS, 2 if large else 1)
     return stream
 
 

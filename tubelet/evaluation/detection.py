@@ -20,12 +20,21 @@ def average_precision(sequences: Pairs, *, min_iou: float = 0.5, small_objects: 
     small_objects: ask less overlap of a small true box, as ImageNet VID does.
     """
     pairs = list(sequences)
+    return _area(pairs, [_hits(truth, found, min_iou, small_objects) for truth, found in pairs])
+
+
+def each_and_combined_precision(pairs: list[tuple[Rows, Rows]]) -> list[float]:
+    """`average_precision` of each pair, and then of all. Boxes are matched once for both."""
+    hits = [_hits(truth, found, 0.5, small_objects=False) for truth, found in pairs]
+    return [*(_area([pair], [own]) for pair, own in zip(pairs, hits, strict=True)), _area(pairs, hits)]
+
+
+def _area(pairs: list[tuple[Rows, Rows]], matches: list[NDArray[np.bool_]]) -> float:
     true_count = sum(len(truth) for truth, _ in pairs)
     if not true_count:
         return 0.0
     scores = np.concatenate([found.scores for _, found in pairs])
-    hits = np.concatenate([_hits(truth, found, min_iou, small_objects) for truth, found in pairs])
-    hits = hits[np.argsort(-scores, kind="stable")]
+    hits = np.concatenate(matches)[np.argsort(-scores, kind="stable")]
     precision = hits.cumsum() / np.arange(1, len(hits) + 1)
     envelope = np.maximum.accumulate(precision[::-1])[::-1]
     return float(envelope[hits].sum() / true_count)

@@ -5,7 +5,13 @@ from statistics import fmean
 from typing import Any
 
 from tubelet.errors import TubeletError
-from tubelet.evaluation.detection import average_precision, class_precisions, corloc, recall
+from tubelet.evaluation.detection import (
+    average_precision,
+    class_precisions,
+    corloc,
+    each_and_combined_precision,
+    recall,
+)
 from tubelet.evaluation.tracking import TrackingScores, score_tracks
 from tubelet.media.datasets import find_sequences
 from tubelet.media.imagenet import annotations_of
@@ -17,12 +23,9 @@ def score_files(pairs: list[tuple[Path, Path]]) -> list[dict[str, Any]]:
     """One row of named scores for each pair of truth and tracks, then one for all of them combined."""
     sequences = [_read(truth, tracks) for truth, tracks in pairs]
     report = score_tracks(sequences)
-    boxes = [(labelled.truth, tracks) for labelled, tracks in sequences]
-    rows = [
-        _row(_name(labelled, path), scores, average_precision([pair]))
-        for (path, _), (labelled, _), scores, pair in zip(pairs, sequences, report.each, boxes, strict=True)
-    ]
-    return [*rows, _row("combined", report.combined, average_precision(boxes))]
+    precisions = each_and_combined_precision([(labelled.truth, tracks) for labelled, tracks in sequences])
+    names = [_name(labelled, path) for (path, _), (labelled, _) in zip(pairs, sequences, strict=True)]
+    return list(map(_row, [*names, "combined"], [*report.each, report.combined], precisions))
 
 
 def score_box_files(pairs: list[tuple[Path, Path]]) -> list[dict[str, Any]]:

@@ -114,7 +114,7 @@ def _stream(engine: Engine, workload: Workload, scene: Scene | None) -> Stream:
     if workload.mode == "follow":
         assert scene
         return engine.follow(scene.boxes(0))
-    return engine.stream(mode=workload.mode, every=workload.every, detector=not scene)
+    return engine.stream(mode=workload.mode, every=workload.every, detector=not scene, images=False)
 
 
 def _play(

@@ -24,7 +24,7 @@ bundle: $(VENV)/.developing
 
 # The timed figures and the chart of docs/benchmarks.md. Run it on an idle machine.
 benchmarks: $(PEERS)/.installed
-	set -e; for each in speed idle startup memory sweep tradeoff; do \
+	set -e; for each in speed idle cameras startup memory sweep commands tradeoff; do \
 		$(PEERS)/bin/python -m benchmarks.$$each $(NEEDED) --json benchmarks/results/cpu.json; done
 	$(PEERS)/bin/python -m benchmarks.chart benchmarks/results/cpu.json docs/tradeoff.svg
 

@@ -65,7 +65,7 @@ def memory(tool, frames, mode, **common):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--threads", type=int, default=1, help="for the dense stages")
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each case; the median is reported")
+    parser.add_argument("--repeats", type=int, default=1, help="runs of each case; the median is reported")
     parser.add_argument("--memory", choices=["live", "clip"], help="measure memory in this mode instead")
     parser.add_argument("--frames", type=int, default=100_000, help="for --memory")
     parser.add_argument("--detector", help="an ONNX file to time in place of DETR")

@@ -106,14 +106,17 @@ def timed(function, sources, at_once, address):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument(
-        "--rounds", type=int, default=4, help="more rounds of 16 streams, to watch the memory"
+        "--rounds", type=int, default=2, help="more rounds of 16 streams, to watch the memory"
     )
-    rounds, engine = parser.parse_args().rounds, tubelet.Engine()
+    parser.add_argument("--detector", help="an ONNX file to run in place of DETR")
+    args = parser.parse_args()
+    rounds, engine = args.rounds, tubelet.Engine(detector=args.detector)
+    options = ["--detector", args.detector] if args.detector else []
 
     def track(source):
         return list(map(json_line, tubelet.track(source, engine=engine, mode="live", every=EVERY)))
 
-    with tempfile.TemporaryDirectory() as folder, serving() as (address, _):
+    with tempfile.TemporaryDirectory() as folder, serving(*options) as (address, _):
         pieces = list(write_pieces(Path(folder)))
         videos = [piece.with_suffix(".mp4") for piece in pieces]
         kinds = {"uploads": (upload, videos), "WebSockets": (send_frames, pieces)}

@@ -49,6 +49,7 @@ def compare(args):
         for detector in {ours, theirs} - engines.keys():
             engines[detector] = open_engine(args, detector)
             frames_per_second(tubelet.track(source, engine=engines[detector], mode="live"), 2)  # warms it
+            frames_per_second(track_with_detector(engines[detector], source, "ByteTrack"), 2)
         track = partial(tubelet.track, source, engine=engines[ours], classes=["person"])
         most = DETR_FRAMES if ours == "detr-r50" else None
         sides = {mode: (partial(track, mode=mode), most) for mode in ("clip", "live")}

@@ -6,6 +6,7 @@ import sys
 import time
 from pathlib import Path
 
+from benchmarks.commands import engine_arguments
 from benchmarks.record import parser, record
 
 # The command itself, but it says when it has written its first frame, and then stops as on Ctrl-C.
@@ -23,6 +24,13 @@ def write(self, frame, write=Outputs.write):
 Outputs.write = write
 main()
 """
+# The command, and whether it is given YOLO11n.
+CASES = (
+    ("follow --box 500,160,530,230", False),
+    ("track --mode live", True),
+    ("track", True),
+    ("track --mode live", False),
+)
 
 
 def seconds_until(command, expected):
@@ -39,9 +47,16 @@ def seconds_until(command, expected):
 def measure(args):
     video = args.footage / "train/PETS09-S2L1/video.mp4"
     commands = {"--help": ([Path(sys.executable).with_name("tubelet"), "--help"], "usage")}
-    for name in ("track", "track --mode live", "follow --box 500,160,530,230"):
-        arguments = [*name.split(), video, *(["--bundle", args.bundle] if args.bundle else [])]
-        commands[name] = [sys.executable, "-c", UNTIL_FIRST_FRAME, *arguments], "first frame"
+    for name, yolo in CASES:
+        command = [
+            sys.executable,
+            "-c",
+            UNTIL_FIRST_FRAME,
+            *name.split(),
+            video,
+            *engine_arguments(args, yolo),
+        ]
+        commands[name + " --detector yolo11n.onnx" * yolo] = command, "first frame"
     for name, (command, expected) in commands.items():
         seconds = [seconds_until(command, expected) for _ in range(args.runs)]
         yield {"command": f"tubelet {name}", "median_s": statistics.median(seconds), "most_s": max(seconds)}
@@ -49,7 +64,7 @@ def measure(args):
 
 def main():
     options = parser(__doc__)
-    options.add_argument("--runs", type=int, default=5)
+    options.add_argument("--runs", type=int, default=3)
     args = options.parse_args()
     record(args, "start-up", measure(args))
 

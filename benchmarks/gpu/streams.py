@@ -1,31 +1,23 @@
 """The shipped bundle at its default settings, on 1080p frames at 30 a second that are already on the GPU.
 
-Each stream shows 20 moving blocks. DETR knows no such thing, so it does all its work on each keyframe, and
-the true boxes are then used.
+Each stream shows 20 moving blocks. DETR knows no such thing, so their true boxes are used: once alone, and
+once after DETR has done all its work on each keyframe.
 """
 
 import statistics
-import tempfile
 import time
 from functools import partial
-from pathlib import Path
 
 import torch
 
 from benchmarks.gpu.timing import attempt, on_each_backend
-from tubelet import open_source
+from tubelet import TubeletError
 from tubelet.bench.scene import RATE, Scene
 from tubelet.bench.timed import TimedBackend
 
 SCENE = Scene(1920, 1080, 20)
 PERIOD = 63  # frames in which each block goes once round its circle
 STREAMS = 16
-
-
-def pictures(scene):
-    with tempfile.TemporaryDirectory() as scratch:
-        scene.write(path := Path(scratch, "scene.mp4"), PERIOD)
-        return [picture.image for picture in open_source(path).pictures()]
 
 
 def throughput(engine, scene, images, count, mode, warm_up=10 * RATE, frames=10 * RATE):
@@ -52,15 +44,26 @@ def throughput(engine, scene, images, count, mode, warm_up=10 * RATE, frames=10 
     }
 
 
-def time_engine(images, engine):
-    engine.backend = TimedBackend(engine.backend, also_detect=True)
-    return {
-        f"{count} streams, {mode}": attempt(throughput, engine, SCENE, images, count, mode)
-        for count in (STREAMS, 1)
-        for mode in ("live", "clip")
-    }
+def time_engine(images, engine, scene=SCENE, **lengths):
+    def cases():
+        return {
+            f"{count} streams, {mode}": attempt(
+                partial(throughput, **lengths), engine, scene, images, count, mode
+            )
+            for count in (STREAMS, 1)
+            for mode in ("live", "clip")
+        }
+
+    alone = cases()
+    try:
+        engine.backend.load("detect.rgb")
+    except TubeletError:
+        return {"tracker alone": alone, "with DETR": {"not_run": "its weights could not be downloaded"}}
+    engine.backend = TimedBackend(engine.backend)
+    engine.backend.charged, engine.backend.image = engine.bundle.manifest, images[0]
+    return {"tracker alone": alone, "with DETR": cases()}
 
 
 def measure():
-    images = [torch.tensor(image).cuda() for image in pictures(SCENE)]
+    images = [torch.tensor(image).cuda() for image in SCENE.images(PERIOD)]
     return on_each_backend(partial(time_engine, images))

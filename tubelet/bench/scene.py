@@ -1,10 +1,10 @@
 """A generated video with a known number of objects."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-import av
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,21 +37,27 @@ class Scene:
             self.boxes(index), np.ones(self.objects, np.float32), np.zeros(self.objects, np.int64)
         )
 
-    def write(self, path: Path, frames: int) -> None:
-        """As H.264."""
+    def images(self, frames: int) -> Iterator[NDArray[np.uint8]]:
         random = np.random.default_rng(0)
         background = _enlarged(random.integers(90, 140, (27, 48, 3), np.uint8), self.width, self.height)
         x0, y0, x1, y1 = self.boxes(0)[0].astype(int)
         textures = random.integers(0, 256, (self.objects, TEXELS, TEXELS, 3), np.uint8)
         blocks = [_enlarged(texture, x1 - x0, y1 - y0) for texture in textures]
+        for index in range(frames):
+            image = background.copy()
+            for (x0, y0, x1, y1), block in zip(self.boxes(index).astype(int), blocks, strict=True):
+                image[y0:y1, x0:x1] = block
+            yield image
+
+    def write(self, path: Path, frames: int) -> None:
+        """As H.264."""
+        import av
+
         with av.open(f"file:{path}", "w") as container:
             stream = container.add_stream("libx264", RATE, {"preset": "ultrafast"})
             assert isinstance(stream, av.VideoStream)
             stream.codec_context.width, stream.codec_context.height = self.width, self.height
-            for index in range(frames):
-                image = background.copy()
-                for (x0, y0, x1, y1), block in zip(self.boxes(index).astype(int), blocks, strict=True):
-                    image[y0:y1, x0:x1] = block
+            for image in self.images(frames):
                 container.mux(stream.encode(av.VideoFrame.from_numpy_buffer(image, "rgb24")))
             container.mux(stream.encode())
 

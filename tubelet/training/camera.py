@@ -35,6 +35,16 @@ def film(image: NDArray[np.uint8], warp: Floats, size: tuple[int, int], blur: Fl
     return np.asarray(cv2.blur(view, (width, height)) if width * height > 1 else view, np.uint8)
 
 
+def veil(rng: Rng, images: NDArray[np.uint8], times: Floats) -> None:
+    """Lets patches of shade, glare or smoke come and go over images (T, H, W, 3)."""
+    cells, size = int(rng.integers(3, 10)), images.shape[2:0:-1]
+    density = wander(rng, times, cells * cells).clip(0, 1.5).astype(np.float32) * rng.uniform(0.1, 0.45)
+    colour = np.full(images.shape[1:], rng.choice([10, 200]) + rng.uniform(0, 30, 3), np.uint8)
+    for image, each in zip(images, density, strict=True):
+        alpha = cv2.resize(each.reshape(cells, cells), size)
+        image[:] = cv2.blendLinear(image, colour, 1 - alpha, alpha)
+
+
 @cache
 def _grain() -> NDArray[np.uint8]:
     return np.random.default_rng(0).normal(128, 32, 1 << 21).clip(0, 255).astype(np.uint8)

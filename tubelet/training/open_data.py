@@ -64,7 +64,7 @@ def main() -> None:
     args.out.mkdir(parents=True, exist_ok=True)
     try:
         for number, image in enumerate(stills(args.sources)):
-            cv2.imwrite(args.out / f"{number:03}.png", image[..., ::-1])
+            cv2.imwrite(args.out / f"{number:03}.jpg", image[..., ::-1])
     except TubeletError as error:
         parser.exit(1, f"{error}\n")
 

@@ -78,6 +78,13 @@ def test_a_busy_server_is_asked_again_and_a_cut_download_goes_on(hub):
     assert hub.requests[-1].headers["Range"] == "bytes=4000-"
 
 
+@pytest.mark.parametrize("name", ["HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT"])
+def test_a_timeout_that_means_never_is_no_error(hub, monkeypatch, name):
+    monkeypatch.setattr(constants, name, 10**12)
+    assert fetch(DETECTOR).read_bytes() == WEIGHTS
+    assert getattr(constants, name) == 10**12
+
+
 def test_a_cached_file_needs_no_hub_client(hub):
     fetch(DETECTOR)
     subprocess.run(

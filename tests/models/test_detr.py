@@ -6,6 +6,7 @@ import torch
 from torch.nn import functional as F
 
 from tubelet.bundles.cache import fetch
+from tubelet.bundles.download import hub_settings
 from tubelet.detectors.detr import DETR_R50
 from tubelet.models.detr.checkpoint import load_detr
 from tubelet.models.detr.network import LABELS, Detr
@@ -26,7 +27,8 @@ def test_agrees_with_transformers_on_a_non_square_frame(detr, tmp_path):
     import transformers
     from huggingface_hub import hf_hub_download
 
-    published = Path(hf_hub_download(DETR_R50.name, "config.json", revision=DETR_R50.revision))
+    with hub_settings():
+        published = Path(hf_hub_download(DETR_R50.name, "config.json", revision=DETR_R50.revision))
     config = json.loads(published.read_text())
     (tmp_path / "config.json").write_text(json.dumps({**config, "use_pretrained_backbone": False}))
     (tmp_path / "model.safetensors").symlink_to(fetch(DETR_R50))

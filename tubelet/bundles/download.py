@@ -9,6 +9,7 @@ from tubelet.bundles.manifest import Detector
 from tubelet.errors import TubeletError
 
 TOKEN = "TUBELET_HF_TOKEN"
+LONGEST_WAIT = 86_400  # seconds
 EXPORT = "or pass --bundle a folder that `tubelet export` wrote on another machine"
 
 
@@ -17,7 +18,7 @@ def download(detector: Detector, folder: Path) -> Path:
     from huggingface_hub import hf_hub_download
 
     try:
-        with no_telemetry():
+        with hub_settings():
             file = hf_hub_download(
                 detector.name,
                 "model.safetensors",
@@ -40,19 +41,23 @@ def download(detector: Detector, folder: Path) -> Path:
 
 
 @contextmanager
-def no_telemetry() -> Iterator[None]:
-    """The Hub's client reads its variables on import, which the host program may have done long ago.
+def hub_settings() -> Iterator[None]:
+    """No telemetry, and timeouts that a socket can take: people write a huge number to mean none.
 
+    The Hub's client reads its variables on import, which the host program may have done long ago.
     Xet is a second client, with logs and reports of its own.
     """
     from huggingface_hub import constants
 
-    before = constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_DISABLE_XET
-    constants.HF_HUB_DISABLE_TELEMETRY = constants.HF_HUB_DISABLE_XET = True
+    settings = {"HF_HUB_DISABLE_TELEMETRY": True, "HF_HUB_DISABLE_XET": True}
+    for name in "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT":
+        settings[name] = min(getattr(constants, name), LONGEST_WAIT)
+    before = {name: getattr(constants, name) for name in settings}
+    vars(constants).update(settings)
     try:
         yield
     finally:
-        constants.HF_HUB_DISABLE_TELEMETRY, constants.HF_HUB_DISABLE_XET = before
+        vars(constants).update(before)
 
 
 def http_status(error: BaseException | None) -> int | None:

@@ -8,7 +8,7 @@ import warnings
 from dataclasses import asdict, replace
 from typing import Any
 
-from tubelet.bundles.download import explained, http_status, no_telemetry
+from tubelet.bundles.download import explained, http_status, hub_settings
 from tubelet.detectors.layouts import CONVERTED, Converted, Processor
 from tubelet.errors import TubeletError
 
@@ -103,7 +103,7 @@ def _load(kind: Any, name: str, **options: Any) -> Any:
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()  # or it prints a table of unused weights
     try:
-        with no_telemetry():
+        with hub_settings():
             return kind.from_pretrained(name, trust_remote_code=False, **options)
     except Exception as error:  # the Hub's, safetensors' and transformers' errors have no narrower base
         if http_status(error):

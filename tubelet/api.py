@@ -118,6 +118,7 @@ def track(
     mode = ("live" if source.live else "clip") if mode is None else mode
     if mode == "clip":
         source.patience = CLIP_PATIENCE
+    source.defers = every == "auto"
     stream = engine.stream(
         mode=mode,
         every=every,

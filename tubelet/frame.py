@@ -18,6 +18,8 @@ class DecodedImage(ABC):
     nbytes: int  # that it holds
     dtype = np.dtype(np.uint8)
     part_of: tuple[int, int] | None = None  # of a region: its frame's height and width
+    unreferenced: bool = False  # no other frame needs it, so it may be decoded only once it is read
+    after_unreferenced: int = 0  # how many such frames came just before it
 
     @abstractmethod
     def rgb(self) -> NDArray[np.uint8]:

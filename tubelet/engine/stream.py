@@ -16,9 +16,10 @@ from tubelet.engine.options import StreamOptions
 from tubelet.engine.planes import frame_inputs
 from tubelet.engine.work import Look, Pushed, Tensors, Work, drive, padded_rows, trim
 from tubelet.errors import TubeletError
-from tubelet.frame import Frame
+from tubelet.frame import DecodedImage, Frame
 
 ASSUMED_RATE = 30  # frames a second, where the caller gives no times
+SLACK_STRIDE = 3  # frames from one step to the next, under which a step cannot wait
 SCORE, CLASS, SHOWN, DETECTION = 4, 5, 6, 7  # the columns of `objects` after the box
 DETECTED = 2  # under SHOWN; 0 is hidden and 1 propagated
 
@@ -33,6 +34,10 @@ class Wake(NamedTuple):
     idle: float = 0  # 1 if the motion check may do in place of a tracking step
     release: float = 0  # 1 if clip mode should give out frames now, with no keyframe
     stride: float = 0  # a hint: later steps are likely on multiples of this many frames
+
+
+def _unreferenced(image: Any) -> bool:
+    return isinstance(image, DecodedImage) and image.unreferenced
 
 
 class Stream(ABC):
@@ -131,9 +136,17 @@ class Stream(ABC):
 
     def anticipate(self, image: Any, index: int) -> Look:
         """`look` at the RGB frame that will have this index, but only if its pixels are likely to be read."""
-        if (index - self._origin) % max(self._wake.stride, 1):
+        late = (index - self._origin) % max(self._wake.stride, 1)
+        if (self._slack and _unreferenced(image)) or late > min(
+            self._slack, getattr(image, "after_unreferenced", 0)
+        ):
             return Look(image, (), None, None)
         return self.look(image)
+
+    @property
+    def _slack(self) -> float:
+        """The frames for which a step waits for a reference frame, so that others need no decoding."""
+        return self._wake.stride // 2 if self._wake.stride >= SLACK_STRIDE else 0
 
     def _terms(self, format: PixelFormat) -> tuple[object, ...]:
         return self.backend, self.mode, format, self._options.roi
@@ -192,7 +205,8 @@ class Stream(ABC):
         self._count, self._time = self._count + 1, pushed.time
         frames, seconds = self._since(self._tensors, pushed)
         forced = self._postponed and pushed.offered
-        if not forced and frames < self._wake.frames and seconds < self._wake.seconds:
+        due = self._wake.frames + self._slack * _unreferenced(pushed.image)
+        if not forced and frames < due and seconds < self._wake.seconds:
             return (yield from self._skipped(pushed))
         stepped = yield from self._read(self._tensors, pushed, step=forced or not self._wake.idle)
         self._wake = Wake(*self._tensors["wake"][0].tolist())

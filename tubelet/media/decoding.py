@@ -19,6 +19,7 @@ DEMUXERS = (
     "h264,hevc,vvc,m4v,obu,av1,mjpeg,mpjpeg,jpeg_pipe,yuv4mpegpipe,wav,mp3,flac,aac"
 )
 UNTIMED_DEMUXERS = ("h264", "hevc", "vvc")
+DECODER_OPTIONS = {"max_pixels": str(MAX_SIDE**2)}
 DECODER_THREADS = min(8, max(1, (os.cpu_count() or 1) // 2))
 FULL_HD = 1920 * 1088  # pixels; decoding more of them takes one thread longer than tracking takes the others
 # Before version 19, PyAV refuses a file whose tags are not UTF-8 unless it is told otherwise.
@@ -40,7 +41,7 @@ def open_container(
             "protocol_whitelist": protocols,
             **options,
         },
-        options={"max_pixels": str(MAX_SIDE**2)},
+        options=DECODER_OPTIONS,
         timeout=timeout,
         **LENIENT_TAGS,
     )
@@ -57,7 +58,7 @@ def video_stream(name: str, container: InputContainer, *, live: bool = False) ->
     if stream.codec_context is None:
         raise TubeletError(f"{name}: FFmpeg has no decoder for its video; convert it to H.264")
     check_size(name, stream.codec_context.width, stream.codec_context.height)
-    stream.codec_context.options = {"max_pixels": str(MAX_SIDE**2)}
+    stream.codec_context.options = dict(DECODER_OPTIONS)
     stream.codec_context.thread_type = "AUTO"
     large = not live and stream.codec_context.width * stream.codec_context.height > FULL_HD
     stream.codec_context.thread_count = max(DECODER_THREADS, 2 if large else 1)
@@ -146,7 +147,7 @@ def skip_to(packets: Iterable[av.Packet], stamp: int, passed: list[int]) -> Iter
     yield from held or ()
 
 
-def timestamp(frame: av.VideoFrame, stream: av.VideoStream, demuxer: str) -> Fraction | None:
+def timestamp(frame: Any, stream: av.VideoStream, demuxer: str) -> Fraction | None:
     # AVI stores only the order of decoding, so the presentation times of its B-frames come out shuffled.
     ticks = frame.dts if demuxer == "avi" else frame.pts
     if ticks is None or stream.time_base is None or demuxer in UNTIMED_DEMUXERS:

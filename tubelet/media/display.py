@@ -1,7 +1,7 @@
 """Turns decoded frames into the picture that a player shows."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, SupportsFloat
 
 import av
@@ -33,7 +33,10 @@ class Display:
         self._regions: dict[tuple[int, int], Display] = {}  # by size
 
     def show(self, frame: av.VideoFrame) -> DecodedImage:
-        return ShownImage(frame, self)
+        return ShownImage(lambda: frame, frame, self)
+
+    def show_later(self, decode: Callable[[], av.VideoFrame], like: av.VideoFrame) -> DecodedImage:
+        return ShownImage(decode, like, self)
 
     def show_region(self, frame: av.VideoFrame) -> DecodedImage:
         """frame: a part of a shown picture, so upright already."""
@@ -65,12 +68,18 @@ class Display:
 
 
 class ShownImage(DecodedImage):
-    def __init__(self, frame: av.VideoFrame, display: Display) -> None:
-        self._frame, self._display, self._lock = frame, display, threading.Lock()
+    def __init__(self, decode: Callable[[], av.VideoFrame], like: av.VideoFrame, display: Display) -> None:
+        self._decode, self._display, self._lock = decode, display, threading.Lock()
+        self._decoded: av.VideoFrame | None = None
         self._rgb: NDArray[np.uint8] | None = None
         width, height = display.size if display.turn[0] else display.size[::-1]
         self.shape, self.matrix = (height, width, 3), display.matrix
-        self.nbytes = frame.width * frame.height * frame.format.padded_bits_per_pixel // 8
+        self.nbytes = like.width * like.height * like.format.padded_bits_per_pixel // 8
+
+    @property
+    def _frame(self) -> av.VideoFrame:
+        self._decoded = self._decoded or self._decode()
+        return self._decoded
 
     def rgb(self) -> NDArray[np.uint8]:
         with self._lock:  # PyAV changes a frame's tags while it converts it

@@ -54,6 +54,7 @@ class Source(ABC):
     end: float = math.inf
     first_index: int = 0  # how many frames came before `start`, once the first picture is out
     first_time: float = 0.0  # that picture's
+    defers: bool = False  # set it where few frames' pixels will be read; see `DecodedImage.unreferenced`
     known_length: int = 0  # how many frames it has been seen to have
     start_time: datetime | None = None  # what a clock showed at time 0
     live: bool = False  # a camera, which does not wait for its reader; the next four are only for it

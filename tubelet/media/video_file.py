@@ -6,7 +6,7 @@ import itertools
 import math
 import weakref
 from abc import abstractmethod
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from fractions import Fraction
 from pathlib import Path
 
@@ -25,6 +25,7 @@ from tubelet.media.decoding import (
     timestamp,
     video_stream,
 )
+from tubelet.media.deferring import Deferred, Deferrer, can_defer
 from tubelet.media.display import Display
 from tubelet.media.faults import WatchedPipe, find_fault
 from tubelet.media.source import DamagedVideoError, Picture, Source, check_size
@@ -50,9 +51,17 @@ class _Video(Source):
                 clock.tick(self._first_stamp)
                 first = math.ceil((self._first_stamp + self.start) / stream.time_base)
                 packets = skip_to(packets, first, passed)
-            for frame in decode_packets(packets, stream, losses):
+            frames: Iterable[tuple[av.VideoFrame | Deferred, bool]]
+            if self.defers and can_defer(stream):
+                frames = Deferrer(stream, losses).frames(packets)
+            else:
+                frames = zip(decode_packets(packets, stream, losses), itertools.repeat(False))
+            run = 0
+            for each, unreferenced in frames:
+                if not isinstance(each, Deferred):  # the first never is
+                    frame = each
                 check_size(self.name, frame.width, frame.height)
-                stamp = timestamp(frame, stream, demuxer)
+                stamp = timestamp(each, stream, demuxer)
                 if self._display is None:
                     self._display, self._first_stamp = Display(frame, stream.sample_aspect_ratio), stamp
                     check_size(self.name, *self._display.size)
@@ -68,9 +77,15 @@ class _Video(Source):
                 if cut := time >= self.end:
                     break
                 self.resized += (frame.width, frame.height) != self._display.coded_size
-                losses.patched += frame.is_corrupt
+                if isinstance(each, Deferred):
+                    image = self._display.show_later(each.decode, frame)
+                else:
+                    image = self._display.show(frame)
+                    losses.patched += frame.is_corrupt
                 losses.seen(time)
-                yield Picture(self._display.show(frame), time, count)
+                image.unreferenced, image.after_unreferenced = unreferenced, run
+                run = (run + 1) * unreferenced
+                yield Picture(image, time, count)
                 count, given = (
                     count + 1,
                     given + (time >= self.start),

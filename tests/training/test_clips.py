@@ -1,11 +1,10 @@
 import numpy as np
 import pytest
-import torch
 
 from tubelet.training import actors, clips, dataset, renderer
-from tubelet.training.batches import collate
+from tubelet.training.batches import collate, replay, stack
 from tubelet.training.dataset import HEIGHT, WIDTH, Dataset, Sequence
-from tubelet.training.follower import SMALL
+from tubelet.training.loader import SMALL
 
 
 @pytest.fixture(autouse=True)
@@ -55,21 +54,23 @@ def test_an_actors_box_is_its_outline(kind):
 def test_a_labelled_box_stays_on_its_object_under_the_camera_and_in_a_replay(seed, monkeypatch):
     monkeypatch.setattr(clips, "develop", lambda *_: None)
     monkeypatch.setattr(clips, "draw", lambda *_: None)
+    monkeypatch.setattr(clips, "veil", lambda *_: None)
     images, boxes = [black() for _ in range(20)], np.array([350, 230, 400, 290]) + np.c_[:20] * [2, 1, 2, 1]
     for image, (x0, y0, x1, y1) in zip(images, boxes, strict=True):
         image[y0:y1, x0:x1] = 255
     sequence = Sequence(images, np.arange(20), np.zeros(20, int), boxes / ([WIDTH, HEIGHT] * 2), 10.0)
     rng = np.random.default_rng(seed)
     clip = clips.make_clip(rng, Dataset([sequence], 0), SMALL, 3)
-    for each in clip, clips.replay(rng, clip):
-        for image, box in zip(each.images, each.boxes[:, each.visibility.sum(0).argmax()], strict=True):
+    for each in stack([clip]), replay(rng, stack([clip])):
+        images, boxes, visibility, _ = (part.numpy() for part in each)
+        for image, box in zip(images[:, 0], boxes[:, 0, visibility.sum(0).argmax()], strict=True):
             assert outline(image[..., 0] > 127) == pytest.approx(box.clip(0, [192, 128] * 2), abs=2)
 
 
 def test_an_object_that_is_unlabelled_or_has_left_the_frame_is_absent():
     boxes = np.array([[[10, 10, 50, 90], [np.nan] * 4, [190, 10, 230, 90]]] * 2)
-    clip = clips.Clip(np.zeros((2, 128, 192, 3), np.uint8), boxes, np.ones((2, 3)), np.arange(3))
-    batch = collate(np.random.default_rng(0), [clip], torch.device("cpu"))
+    clip = clips.Clip(np.zeros((2, 128, 192, 3), np.uint8), boxes, np.ones((2, 3)), *[np.arange(3)] * 2)
+    batch = collate(np.random.default_rng(0), stack([clip]))
     assert batch.present[:, 0].tolist() == [[True, False, False]] * 2
     assert batch.visibility[:, 0].tolist() == [[1, 0, 0]] * 2
     assert all(tensor.isfinite().all() for tensor in batch)

@@ -8,7 +8,7 @@ import tubelet
 from tests.engine.scenes import Scene
 from tubelet.cli.main import main
 from tubelet.errors import TubeletError
-from tubelet.training import adaptation, dataset, follower, loop, sources
+from tubelet.training import adaptation, dataset, loader, loop, sources
 from tubelet.training.run import train
 from tubelet.training.start import load_start
 
@@ -19,7 +19,7 @@ SCENE = Scene(count=2, columns=2, speed=1.5)
 def small(monkeypatch):
     monkeypatch.setattr(sources, "GENERATED", 1)
     monkeypatch.setattr(dataset, "TEXTURES", 4)
-    monkeypatch.setattr(follower, "REPLAY_AFTER", 1)
+    monkeypatch.setattr(loader, "REPLAY_AFTER", 1)
 
 
 def film(path, count):

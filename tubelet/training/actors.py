@@ -24,6 +24,7 @@ class Kind(NamedTuple):
 
 PEDESTRIAN = Kind(figures.person, 0.1, (0.45, 1.15), 0.7)
 SCENERY = Kind(figures.scenery, 0.0, (1e-6, 1e-6), 0.03)
+CUTOUT = Kind(figures.lump, 0.0, (0.05, 2.5), 1, 0.3, 0.3)
 KINDS = (
     PEDESTRIAN,
     Kind(figures.person, 0.2, (0.3, 3.5), 5, 1.5, 1),
@@ -42,6 +43,7 @@ class View(NamedTuple):
     elevation: float  # of the camera, radians
     light: float  # from the left or the right
     shadow: float  # its opacity
+    vivid: bool = False  # surfaces have a photograph's contrast
 
 
 class Actor(NamedTuple):
@@ -123,6 +125,8 @@ def _paint(
     colours[SKIN], colours[DARK] = np.array([215, 165, 140]) * rng.uniform(0.3, 1), 8 + 0.25 * colours[DARK]
     contrast = (0.1 + 1.1 * rng.random(count) ** 1.5) * (0.3 + colours.mean(-1) / 160)
     contrast[SKIN] *= 0.4
+    if view.vivid:
+        colours, contrast = 0.5 * (colours + natural) + 10, rng.uniform(0.7, 2, count)
     colours[SHADOW] = contrast[SHADOW] = 0
     if rng.random() < 0.25:  # patchwork
         swapped = (rng.random(len(material)) < 0.3) & (material != SHADOW)

@@ -1,6 +1,6 @@
 """Clips as tensors, with the boxes that start followers and the boxes that they should reach."""
 
-from collections.abc import Iterable
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -16,6 +16,29 @@ FOLLOWING_SHARE = 0.5  # of the clips have no keyframes, as in `follow`
 RESIZED_SHARE = 0.12  # of the steps
 
 
+class Clips(NamedTuple):
+    """Clips of one format and length, side by side."""
+
+    images: Tensor  # (T, B, H, W, 3) uint8
+    boxes: Tensor  # (T, B, N, 4) corners, pixels; not cut to the frame; NaN where there is no label
+    visibility: Tensor  # (T, B, N)
+    ids: Tensor  # (B, N)
+
+
+def stack(clips: Sequence[Clip]) -> Clips:
+    images, boxes, visibility, ids, _ = zip(*clips, strict=True)
+    columns = np.stack(images, 1), np.stack(boxes, 1, dtype="f4"), np.stack(visibility, 1, dtype="f4")
+    return Clips(*map(torch.from_numpy, (*columns, np.stack(ids))))
+
+
+def replay(rng: Rng, clips: Clips) -> Clips:
+    """The clips in a mirror, perhaps backwards and in other colours."""
+    images, boxes, visibility, ids = clips
+    time, colours = ([axis] if rng.random() < 0.5 else [] for axis in (0, 4))
+    boxes = boxes[..., [2, 1, 0, 3]] * torch.tensor([-1, 1, -1, 1]) + torch.tensor([images.shape[3], 0] * 2)
+    return Clips(images.flip([3, *time, *colours]), boxes.flip(time), visibility.flip(time), ids)
+
+
 class Batch(NamedTuple):
     pixels: Tensor  # (T, B, 3, H, W), normalised
     boxes: Tensor  # (T, B, N, 4) corners, pixels: a loose box that moves as its object does
@@ -28,12 +51,13 @@ class Batch(NamedTuple):
     draws: Tensor  # (T, B, N) uniform numbers, for the choices made during a rollout
 
 
-def collate(rng: Rng, clips: Iterable[Clip], device: torch.device) -> Batch:
-    def tensor(values: np.ndarray) -> Tensor:
-        return torch.from_numpy(values).to(device).float()
+def collate(rng: Rng, clips: Clips) -> Batch:
+    """On the device that holds the images."""
 
-    columns = list(zip(*clips, strict=True))
-    images, boxes, visibility = (tensor(np.stack(column, 1)) for column in columns[:3])
+    def tensor(values: np.ndarray) -> Tensor:
+        return torch.from_numpy(values).float()
+
+    images, boxes, visibility, ids = clips
     length, count, rows = visibility.shape
     extent = boxes.new_tensor([images.shape[3], images.shape[2]] * 2)
 
@@ -50,14 +74,15 @@ def collate(rng: Rng, clips: Iterable[Clip], device: torch.device) -> Batch:
     boxes = torch.where(present[..., None], boxes, corners(extent[:2] / 2, extent[:2] / 8))
     resizes = rng.normal(0, 0.06, (length, count, rows, 4)) + rng.normal(0, 0.06, (length, count, rows, 1))
     resizes *= (rng.random((length, count, rows, 1)) < RESIZED_SHARE) * [0, 0, 1, 1]
-    return Batch(
-        images.mul_(1 / (255 * STD)).sub_(MEAN / STD).permute(0, 1, 4, 2, 3),
+    parts = (
+        (images * (1 / (255 * STD))).sub_(MEAN / STD).permute(0, 1, 4, 2, 3),
         boxes,
         shaken(boxes, length, 0.02).clamp(min=0).minimum(extent),
         tensor(resizes),
         present,
         visibility * present,
-        tensor(np.stack(columns[3])),
+        ids,
         tensor(rng.random(count)) < FOLLOWING_SHARE,
         tensor(rng.random((length, count, rows))),
     )
+    return Batch(*(part.to(images.device, non_blocking=True) for part in parts))

@@ -2,17 +2,18 @@
 
 from typing import NamedTuple
 
-import cv2
 import numpy as np
 from numpy.typing import NDArray
 
-from tubelet.training.actors import KINDS, PEDESTRIAN, SCENERY, View, make_actor
-from tubelet.training.camera import camera_motion, develop, film
+from tubelet.training.actors import CUTOUT, KINDS, PEDESTRIAN, SCENERY, View, make_actor
+from tubelet.training.camera import camera_motion, develop, film, veil
 from tubelet.training.dataset import HEIGHT, WIDTH, Dataset, Sequence
 from tubelet.training.renderer import draw, part_boxes
 from tubelet.training.sampling import Floats, Rng, log_uniform
 
 CROWD_SHARE = 0.45  # of the clips show pedestrians, and the others any kind of object
+SPARSE_SHARE = 0.4  # of those others have few objects
+VEILED_SHARE = 0.2
 PATCHES = 2  # boxes on a still that has no labels: any part of it is an object that moves with the camera
 NOBODY = 127
 
@@ -31,7 +32,7 @@ class Clip(NamedTuple):
     boxes: Floats  # (T, N, 4) corners, pixels; not cut to the frame; NaN where there is no label
     visibility: Floats  # (T, N) from 0 to 1, of what is inside the frame
     ids: NDArray[np.int64]  # (N,) of the looks: twins share one, and rows may repeat an object
-    kinds: NDArray[np.int64]  # (N,) places in `KINDS`; -1 for scenery and for what was not generated
+    kinds: NDArray[np.int64]  # (N,) places in `KINDS`; -1 for anything else
 
 
 class _Layer(NamedTuple):
@@ -44,7 +45,8 @@ class _Layer(NamedTuple):
     interest: Floats  # (N,) how much each deserves a row
 
 
-def make_clip(rng: Rng, dataset: Dataset, format: Format, length: int) -> Clip:
+def make_clip(rng: Rng, dataset: Dataset, format: Format, length: int, vivid: bool = False) -> Clip:
+    """vivid: most objects are nearly rigid pieces of photographs, which teach how to measure a growth."""
     size, middle = np.array([format.width, format.height], float), length // 2
     sequence = dataset.pick(rng)
     frames, times = _timing(rng, sequence, length)
@@ -57,13 +59,14 @@ def make_clip(rng: Rng, dataset: Dataset, format: Format, length: int) -> Clip:
         real = np.tile(np.hstack([centre - half, centre + half]), (length, 1, 1))
         real_visibility = np.ones((length, PATCHES))
 
-    layer = _populate(rng, dataset, format, times, int(rng.integers(1, 4)) if moving else format.rows)
+    layer = _populate(rng, dataset, format, times, int(rng.integers(1, 4)) if moving else format.rows, vivid)
     motion = camera_motion(rng, times, size)
     # The camera may keep up with the main object, and does with most that would soon be gone.
     lead = layer.boxes[:, 0].reshape(-1, 2, 2).mean(1)
     if not moving and rng.random() < 0.25 + 0.5 * (np.ptp(lead, axis=0) > 0.8 * size).any():
-        steady = np.polynomial.polynomial.polyfit(times, lead, 1)[1]
-        motion[:, :2, 2] -= times[:, None] * steady * rng.uniform(0.7, 1.1)
+        powers = times[:, None] ** np.arange(1, 2 + length // 12)
+        steady = powers @ np.linalg.lstsq(powers, lead - lead[middle], rcond=None)[0]
+        motion[:, :2, 2] -= steady * rng.uniform(0.7, 1.1)
     shutter = rng.uniform(0, 0.04) * rng.random() / np.gradient(times)  # over the time between frames
 
     parts = layer.parts
@@ -82,27 +85,21 @@ def make_clip(rng: Rng, dataset: Dataset, format: Format, length: int) -> Clip:
         areas = np.zeros(count, np.int64)
         draw(images[t], owners[t], areas, parts[t], outlines[t], dataset.textures)
         visibility[t] = np.bincount(owners[t].ravel(), minlength=NOBODY + 1)[:count] / areas.clip(1)
+    if rng.random() < VEILED_SHARE:
+        veil(rng, images, times)
     develop(rng, images, times)
 
     boxes = np.concatenate([_warp_boxes(layer.boxes, motion), real], 1)
     visibility = np.concatenate([visibility, real_visibility * _uncovered(real, owners)], 1)
     ids = np.concatenate([layer.ids, count + np.arange(real.shape[1])])
-    interest = np.concatenate([layer.interest, np.full(real.shape[1], 3 if moving else 0.15)])
+    # A box on a backdrop that an object crosses would teach to follow what is behind objects.
+    clear = visibility[:, count:].min(0) ** 4 if vivid else np.full(real.shape[1], 0.15)
+    interest = np.concatenate([layer.interest, np.full_like(clear, 3) if moving else clear])
     centres = (boxes[..., :2] + boxes[..., 2:]) / 2
     in_view = ((centres > 0) & (centres < size)).all(-1) & (visibility > 0.5)
     rows = _choose_rows(rng, interest * in_view.mean(0) ** 0.5, format.rows)
     kinds = np.concatenate([layer.kinds, np.full(real.shape[1], -1)])
     return Clip(images, boxes[:, rows], visibility[:, rows], ids[rows], kinds[rows])
-
-
-def replay(rng: Rng, clip: Clip) -> Clip:
-    """The clip in a mirror, perhaps backwards and in other colours."""
-    time = slice(None, None, rng.choice([-1, 1]))
-    images = np.stack([cv2.flip(image, 1) for image in clip.images[time]])
-    if rng.random() < 0.4:
-        images = np.stack([cv2.cvtColor(image, cv2.COLOR_RGB2BGR) for image in images])
-    boxes = clip.boxes[time][..., [2, 1, 0, 3]] * [-1, 1, -1, 1] + [images.shape[2], 0] * 2
-    return Clip(images, boxes, clip.visibility[time], clip.ids, clip.kinds)
 
 
 def _timing(rng: Rng, sequence: Sequence, length: int) -> tuple[NDArray[np.int64], Floats]:
@@ -131,10 +128,10 @@ def _framing(rng: Rng, boxes: Floats, size: Floats, format: Format) -> Floats:
     return np.vstack([np.column_stack([np.diag(zoom), size / 2 - centre * zoom]), [0, 0, 1]])
 
 
-def _populate(rng: Rng, dataset: Dataset, format: Format, times: Floats, count: int) -> _Layer:
-    size, crowd = np.array([format.width, format.height]), rng.random() < CROWD_SHARE
+def _populate(rng: Rng, dataset: Dataset, format: Format, times: Floats, count: int, vivid: bool) -> _Layer:
+    size, crowd = np.array([format.width, format.height]), rng.random() < CROWD_SHARE and not vivid
     elevation = rng.uniform(0, 0.2) if rng.random() < 0.6 else rng.uniform(0.2, 0.9)
-    view = View(times, elevation, rng.normal(0, 0.2), rng.uniform(0, 0.6) * (rng.random() < 0.6))
+    view = View(times, elevation, rng.normal(0, 0.2), rng.uniform(0, 0.6) * (rng.random() < 0.6), vivid)
     # Frames of any shape are stretched to the trunk's.
     stretch = np.array([rng.uniform(0.8, 1.15) if rng.random() < 0.8 else rng.uniform(0.42, 1.5), 1])
     main, street = log_uniform(rng, *format.sizes) * (1.15 if crowd else 1), rng.uniform(0, 6.28)
@@ -143,9 +140,12 @@ def _populate(rng: Rng, dataset: Dataset, format: Format, times: Floats, count: 
     travel = times[:, None] * rng.normal([0, 0, 0.7], [0.5, 0, 1]) * (rng.random() < 0.35)
     horizon, shares = rng.uniform(0.3, 0.6, 2) * size, [kind.share for kind in KINDS]
     scenery = rng.integers(4)
+    count = min(count, 3) if not crowd and rng.random() < SPARSE_SHARE else count
+    nearing = 0.55 if vivid else 0.35
     parts, boxes, ids, interest, placed = [], [], [], [], []  # type: ignore[var-annotated]
     for index in range(count + scenery):
         kind = PEDESTRIAN if crowd and rng.random() < 0.9 else KINDS[rng.choice(len(KINDS), p=shares)]
+        kind = CUTOUT if vivid and rng.random() < 0.6 else kind
         looks, identity = int(rng.integers(1 << 62)), index
         height = main * log_uniform(rng, *((0.55, 1.3) if crowd else (0.4, 1.1))) if index else main
         height = max(height * (0.5 if index > 4 and main > 90 else 1), 9)
@@ -163,7 +163,9 @@ def _populate(rng: Rng, dataset: Dataset, format: Format, times: Floats, count: 
         placed.append((kind, looks, identity, height, where))
 
         way = actor.way - travel
-        approach = rng.laplace(0, 0.08 if kind is PEDESTRIAN else 0.35) * times[:, None] / max(1, times[-1])
+        approach = (
+            rng.laplace(0, 0.08 if kind is PEDESTRIAN else nearing) * times[:, None] / max(1, times[-1])
+        )
         growth = np.exp((approach - way[:, 2:] * min(height / focal, 0.3)).clip(-0.9, 0.7))
         scale = height * growth * stretch
         origin = horizon + (where - horizon) * growth + way[:, :2] * scale
@@ -181,7 +183,7 @@ def _populate(rng: Rng, dataset: Dataset, format: Format, times: Floats, count: 
         boxes.append(actor.boxes * np.tile(scale, 2) + np.tile(origin, 2))
         ids.append(identity)
         interest.append(0.1 if kind is SCENERY else (height / main) * (1 if index else 3))
-    kinds = np.array([-1 if kind is SCENERY else KINDS.index(kind) for kind, *_ in placed])
+    kinds = np.array([KINDS.index(kind) if kind in KINDS else -1 for kind, *_ in placed])
     return _Layer(np.concatenate(parts, 1), np.stack(boxes, 1), np.array(ids), kinds, np.array(interest))
 
 

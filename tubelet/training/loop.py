@@ -67,7 +67,7 @@ def fit(
 ) -> None:
     """Train `model` on `draw(step)`, going on from the checkpoint in `run` if there is one.
 
-    capture: on a GPU, replay the passes as a CUDA graph; `draw` must then give a `Batch`.
+    capture: on a GPU, replay the passes as a CUDA graph for each shape; `draw` must then give a `Batch`.
     """
     model.train()
     optimiser, checkpoint = optimiser or Optimiser(model), run / CHECKPOINT
@@ -121,31 +121,37 @@ class _Gradients:
 
     def __init__(self, model: nn.Module, losses: Losses, capture: bool = True) -> None:
         self._model, self._losses = model, losses
-        self._graph = torch.cuda.CUDAGraph() if capture and next(model.parameters()).is_cuda else None
-        self._batch: Batch = ()
-        self._figures: dict[str, Tensor] = {}
+        self._side = torch.cuda.Stream() if capture and next(model.parameters()).is_cuda else None
+        self._graphs: dict[tuple[torch.Size, ...], tuple[torch.cuda.CUDAGraph, Batch, dict[str, Tensor]]] = {}
 
     def compute(self, batch: Batch) -> dict[str, Tensor]:
-        if self._graph is None:
+        if self._side is None:
             return self._run(batch)
-        if [t.shape for t in batch] != [t.shape for t in self._batch]:
-            self._batch, self._graph = tuple(t.clone() for t in batch), torch.cuda.CUDAGraph()
-            statistics = [buffer.clone() for buffer in self._model.buffers()]
-            side = torch.cuda.Stream()
-            side.wait_stream(torch.cuda.current_stream())
-            with torch.cuda.stream(side):
-                self._run(self._batch)  # cuDNN picks its algorithms outside the capture
-            with torch.cuda.graph(self._graph, stream=side):
-                self._figures = self._run(self._batch)
-            for buffer, before in zip(self._model.buffers(), statistics, strict=True):
-                buffer.copy_(before)
-        for static, fresh in zip(self._batch, batch, strict=True):
+        shapes = tuple(tensor.shape for tensor in batch)
+        if shapes not in self._graphs:
+            self._graphs[shapes] = self._capture(tuple(tensor.clone() for tensor in batch), self._side)
+        graph, inputs, figures = self._graphs[shapes]
+        for static, fresh in zip(inputs, batch, strict=True):
             static.copy_(fresh)
-        self._graph.replay()
-        return self._figures
+        graph.replay()
+        return figures
+
+    def _capture(
+        self, batch: Batch, side: torch.cuda.Stream
+    ) -> tuple[torch.cuda.CUDAGraph, Batch, dict[str, Tensor]]:
+        graph, statistics = torch.cuda.CUDAGraph(), [buffer.clone() for buffer in self._model.buffers()]
+        torch.cuda.synchronize()
+        with torch.cuda.stream(side):
+            self._run(batch)  # cuDNN picks its algorithms outside the capture
+        # The data loader's thread pins memory meanwhile.
+        with torch.cuda.graph(graph, stream=side, capture_error_mode="thread_local"):
+            figures = self._run(batch)
+        for buffer, before in zip(self._model.buffers(), statistics, strict=True):
+            buffer.copy_(before)
+        return graph, batch, figures
 
     def _run(self, batch: Batch) -> dict[str, Tensor]:
-        self._model.zero_grad()
+        self._model.zero_grad(set_to_none=self._side is None)  # all graphs write to the same gradients
         losses, figures = self._losses(batch)
         torch.stack(list(losses.values())).sum().backward()
         return {name: value.detach() for name, value in {**losses, **figures}.items()}

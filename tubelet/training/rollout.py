@@ -15,7 +15,7 @@ from tubelet.training.batches import Batch
 from tubelet.training.cpu_pooling import CpuPool
 
 KEYFRAME_PROBABILITY = 0.2
-LENIENCE = 1.8  # an IoU of a third scores a half
+LENIENCE = 1.8  # an IoU of a third scores a half, so that a box which is merely loose is not hidden
 IDENTITY_EVERY = 3  # frames
 CUT_WEIGHT, MATCHING_WEIGHT = 0.15, 0.8
 RESCUE_PROBABILITY = (
@@ -46,20 +46,13 @@ class Rollout:
             if isinstance(stage, BilinearPool):
                 self.stages[name] = CpuPool(stage) if device.type == "cpu" else _FixedBoxes(stage)
 
-    def __call__(
-        self, features: Tensor, batch: Batch, lenient: bool
-    ) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
-        """features: (T * B, cells, C). Returns the losses by name, and the mean IoU of the followed boxes.
-
-        lenient: score a box above its IoU, so that one which is merely loose does not count as hidden.
-        """
+    def __call__(self, features: Tensor, batch: Batch) -> tuple[dict[str, Tensor], dict[str, Tensor]]:
+        """features: (T * B, cells, C). Returns the losses by name, and the mean IoU of the followed boxes."""
         length, count = batch.pixels.shape[:2]
         frames = features.unflatten(0, (length, count)).unbind()
-        seeded = [
-            run_steps(seed_steps(), self.stages, {"features": frame, "boxes": boxes})
-            for frame, boxes in zip(frames, batch.detections, strict=True)
-        ]
-        seeds = [Follower(*(named[name] for name in FOLLOWER)) for named in seeded]
+        given = {"features": features, "boxes": batch.detections.flatten(0, 1)}
+        seeded = run_steps(seed_steps(), self.stages, given)
+        seeds = [Follower(*parts) for parts in zip(*(seeded[n].split(count) for n in FOLLOWER), strict=True)]
         detectable = batch.present & (batch.visibility > 0.5)
         options = features.new_zeros(count, len(Options._fields))
         options[:, Options._fields.index("following")] = batch.following
@@ -93,10 +86,10 @@ class Rollout:
         run = {name: torch.stack([step[name] for step in seen]) for name in ("started", *anchor, *SCORED)}
         truth, live = batch.boxes[1:], run["started"] & batch.present[1:]
         overlaps = iou(run["candidates"].detach(), truth[..., None, :])
-        overlaps = 1 - (1 - overlaps).clamp(min=0) ** LENIENCE if lenient else overlaps
+        overlaps = 1 - (1 - overlaps).clamp(min=0) ** LENIENCE
         visible = ((batch.visibility[1:] - 0.15) / 0.45).clamp(0, 1)
         both = torch.ones_like(overlaps)
-        patches = [named["patches"][:, :, 0] for named in seeded]
+        patches = seeded["patches"][:, :, 0].split(count)
         losses = {
             **self._motion_losses(run, truth, live * (0.4 + 0.6 * visible)),
             "matching": MATCHING_WEIGHT * self._matching_loss(run, truth, live * visible),
@@ -141,14 +134,16 @@ class Rollout:
         likelihoods = (logits + close.nearness[count:]).log_softmax(-1).unflatten(-1, (grid, grid))
         shift, growth = encode(run["found"], move(truth, run["anchor_error"]))[..., None, :].split(2, -1)
         cells = (shift + points * growth.exp()) * settings.cells + (grid - 1) / 2
-        across, down = (1 - (cells[..., None] - torch.arange(grid).to(cells)).abs()).clamp(min=0).unbind(-2)
+        across, down = (
+            (1 - (cells[..., None] - torch.arange(grid, device=cells.device)).abs()).clamp(min=0).unbind(-2)
+        )
         errors = -((likelihoods * across[..., None, :]).sum(-1) * down).sum(-1)
         # A box's corners are mostly background, as is all of an anchor that had slipped off.
         weights = (weights * (run["anchor_error"].abs().amax(-1) < 0.35))[..., None]
         return weighted_mean(errors, weights * (-6 * points.square().sum(-1)).exp())
 
     def _identity_loss(
-        self, seen: list[dict[str, Tensor]], patches: list[Tensor], ids: Tensor, detectable: Tensor
+        self, seen: list[dict[str, Tensor]], patches: tuple[Tensor, ...], ids: Tensor, detectable: Tensor
     ) -> Tensor:
         """Now and then, each follower meets its own object and three others, half a clip away in time."""
 

@@ -45,6 +45,16 @@ def test_ids_outlast_what_only_looks_like_a_cut(engine, mode, kind):
 
 
 @MODES
+def test_objects_that_are_recognised_refute_a_cut_for_one_that_has_changed(engine, mode):
+    street, shots = Street(), []
+    for i in range(40):
+        street.ground = OTHER if i == 20 else street.ground
+        shots.append(street.shot({"a": (60, 50), "b": (220, 140), "front" if i < 20 else "back": (220, 40)}))
+    frames = run(engine.stream(mode=mode, detector=False), shots)
+    assert all_ids(frames) == all_ids(frames[-1:]) == {1, 2, 3}
+
+
+@MODES
 def test_ids_outlast_a_quick_turn_of_the_camera(engine, mode):
     street = Street(size=(240, 640))
     shots = [street.shot({"a": (240, 50), "b": (300, 140)}, view=(130 * (i >= 20), 360)) for i in range(40)]

@@ -97,6 +97,37 @@ def test_one_weak_detection_is_no_track_but_two_are(engine, mode):
 
 
 @MODES
+@pytest.mark.parametrize(("others", "ids"), [(0.95, {1, 2, 3}), (0.45, {1, 2, 3, 4})])
+def test_a_middling_detection_is_doubted_only_beside_sure_ones(engine, mode, others, ids):
+    street = Street()
+    things = [
+        {**{n: (40 + 100 * n + i, 60, others) for n in range(3)}, "sign": (200, 160, 0.32 * (i >= 10))}
+        for i in range(40)
+    ]
+    assert all_ids(run(engine.stream(mode=mode, every=5, detector=False), map(street.shot, things))) == ids
+
+
+@MODES
+def test_one_box_with_two_classes_is_one_object(engine, mode):
+    scene, classes = Scene(count=1), np.array([engine.labels.index(name) for name in ("dog", "sheep")])
+    shots = [
+        (scene.image(i), tubelet.Detections(scene.boxes(i) + np.c_[:2] / 4, np.array([0.6, 0.5]), classes))
+        for i in range(12)
+    ]
+    frames = run(engine.stream(mode=mode, every=2, detector=False), shots)
+    assert {(*frame.ids, *frame.labels) for frame in frames} == {(1, "dog")}
+
+
+@MODES
+def test_a_track_that_began_under_a_wrong_class_takes_the_right_one(engine, mode):
+    scene, (wrong, right) = Scene(count=1), map(engine.labels.index, ("sheep", "dog"))
+    shots = [shot(scene, i, class_ids=wrong if i < 4 else right) for i in range(24)]
+    frames = run(engine.stream(mode=mode, every=2, detector=False), shots)
+    assert all_ids(frames) == {1}
+    assert frames[-1].labels.tolist() == ["dog"]
+
+
+@MODES
 def test_someone_who_stands_and_then_walks_off_keeps_one_box(engine, mode):
     street = Street()
     things = [{"a": (40 + 5 * max(i - 100, 0), 100)} for i in range(150)]

@@ -8,8 +8,10 @@ import pytest
 
 from tubelet.bundles import cache
 from tubelet.bundles.bundle import Bundle
+from tubelet.bundles.sessions import open_session
 from tubelet.engine.backends import cpu
 from tubelet.export.parity import check_graph
+from tubelet.export.samples import picture_inputs
 from tubelet.export.writer import kernel_of
 from tubelet.models.detr.checkpoint import load_detr
 from tubelet.models.detr.network import LABELS
@@ -68,6 +70,16 @@ def test_auto_takes_int8_only_where_it_is_fast(shipped, monkeypatch, fast_int8, 
     stages = shipped.manifest.stages
     monkeypatch.setitem(stages, "detect", dataclasses.replace(stages["detect"], saturates=saturates))
     assert cpu.CpuBackend(shipped).precision == precision
+
+
+def test_the_uint8_detector_gives_the_same_on_the_fast_kernels_as_on_the_exact_ones(shipped):
+    graph, (pixels,) = shipped.graph("detect", "uint8"), picture_inputs()
+    fast_ones, exact = (
+        open_session(graph, settings=settings).run(None, {"pixels": pixels.numpy()})
+        for settings in (None, cpu.UNSATURATED)
+    )
+    assert not shipped.manifest.stages["detect"].saturates
+    assert fast_ones[1] == pytest.approx(exact[1], abs=1e-4)
 
 
 def test_export_needs_no_torch_and_its_bundle_needs_no_cache(tmp_path, monkeypatch):

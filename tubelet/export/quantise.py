@@ -69,7 +69,8 @@ def to_int8(
             for name in node.input
         ]
         if node.output[0] in convs:
-            inputs[1] = round_trip(inputs[1], *_weight_grid(numpy_helper.to_array(weights[inputs[1]])))
+            weight = numpy_helper.to_array(weights[inputs[1]])
+            inputs[1] = round_trip(inputs[1], *_weight_grid(weight, paired=not symmetric))
         graph.node.append(node)
         graph.node[-1].input[:] = inputs
     return result
@@ -82,7 +83,13 @@ def _activation_grid(low: float, high: float, *, symmetric: bool) -> tuple[np.nd
     return np.array(scale, np.float32), np.array(round(-low / scale), np.uint8)
 
 
-def _weight_grid(weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """One scale for each output channel. Its floor keeps a dead channel's bias within 32 bits."""
+def _weight_grid(weight: np.ndarray, *, paired: bool) -> tuple[np.ndarray, np.ndarray]:
+    """One scale for each output channel. Its floor keeps a dead channel's bias within 32 bits.
+
+    paired: AVX2 adds two neighbouring products in 16 bits, so the sum of their weights must fit a byte too.
+    """
     largest = np.abs(weight).max((1, 2, 3))
+    if paired:
+        taps = weight.transpose(0, 2, 3, 1).reshape(len(weight), -1)  # in ONNX Runtime's order
+        largest = np.maximum(largest, np.abs(taps[:, :-1:2] + taps[:, 1::2]).max(1, initial=0))
     return np.maximum(largest, largest.max() * 1e-3) / np.float32(127), np.zeros(len(weight), np.int8)

@@ -79,7 +79,14 @@ def write_bundle(
             for precision, file in graphs.items():
                 check_graph(folder / file, precision, stage, pipeline.axes)
         stages[name] = StageSpec(
-            stage.inputs, stage.outputs, graphs, kernel_of(stage), uses_detector, stage.heavy, stage.rowwise
+            stage.inputs,
+            stage.outputs,
+            graphs,
+            kernel_of(stage),
+            uses_detector,
+            stage.heavy,
+            stage.rowwise,
+            saturates=bool(variants) or not uses_detector,
         )
     (folder / DETECTOR_WEIGHTS).unlink(missing_ok=True)
     files = [WEIGHTS, *(file for stage in stages.values() for file in stage.graphs.values())]

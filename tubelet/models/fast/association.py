@@ -15,6 +15,7 @@ from tubelet.models.fast.columns import (
     read_scheduler,
     read_window,
 )
+from tubelet.models.fast.follower import VISIBLE
 from tubelet.models.fast.observation import (
     at_edge,
     crowding,
@@ -35,6 +36,8 @@ SHORTLIST = 4  # detections that each track considers closely
 TRUST, TRUST_SECONDS = 0.9, 1.0  # a followed box's share in its merger with a detection, and how it fades
 TRUST_FALL = 0.2  # for each unit of the detection's strength
 SAME_APPEARANCE = 4.0  # the logit that objects which merely look alike seldom reach
+REFUTING = 0.2  # the share of suspended tracks that must reach it
+MISTAKEN_IOU = 0.5  # from which a box of another class on a followed object may be that object
 CONTESTED_IOU = 0.7
 RECLAIM, RECLAIM_SECONDS = 1.5, 1.5  # the affinity at which a lost track takes over one as young as this
 
@@ -50,8 +53,7 @@ class PairFeatures(NamedTuple):
     taller: Tensor
     appearance: Tensor  # Track-RNN's logit
     strength: Tensor  # of the detection
-    crowding: Tensor  # of the detection
-    unseen: Tensor
+    foreign: Tensor  # 1 if its class is not of the track's group
     misses: Tensor
     confirmed: Tensor
     suspended: Tensor
@@ -72,8 +74,20 @@ def affinity(pair: PairFeatures) -> Tensor:
     logit = (
         place - shape + 0.4 * pair.appearance.clamp(-5, 6) + 0.6 * pair.strength.clamp(max=1) + pair.confirmed
     )
-    # A true cut may put another object in the same place, so only its appearance can vouch for it.
-    return torch.where(pair.suspended > 0, torch.minimum(logit, pair.appearance - SAME_APPEARANCE), logit)
+    return logit - pair.foreign * (2 + 0.5 * logit)
+
+
+def _across_cuts(logit: Tensor, pair: PairFeatures, shortlist: Tensor) -> Tensor:
+    """A true cut may put another object in the same place, so only its appearance can vouch for it.
+
+    But where several suspended tracks are recognised, there was no cut for any.
+    """
+    vouched = torch.minimum(logit, pair.appearance - SAME_APPEARANCE)
+    waiting = pair.suspended[..., :1] * (pair.misses[..., :1] == 0)
+    found = (vouched * (shortlist >= 0)).amax(-1, keepdim=True) > 0
+    recognised = (waiting * found).sum(1, keepdim=True)
+    refuted = (recognised >= 2) & (recognised >= REFUTING * waiting.sum(1, keepdim=True))
+    return torch.where(pair.suspended > waiting * refuted, vouched, logit)
 
 
 class Compare(NamedStage):
@@ -118,8 +132,11 @@ class Compare(NamedStage):
 
         expired = (track.unseen > read_options(options).max_age) & (track.disturbed > 0)
         gone = (track.stage == INACTIVE) | (expired & (track.misses > 0))
-        allowed = track.group[:, :, None] == by_class(class_table, det_classes)[:, None, :, 1]
-        allowed = allowed & ~gone[:, :, None] & (det_scores > 0)[:, None]
+        akin = track.group[:, :, None] == by_class(class_table, det_classes)[:, None, :, 1]
+        followed = (trail.forward[:, :, -1:] > VISIBLE) & (
+            iou(box[:, :, None], found[:, None]) > MISTAKEN_IOU
+        )
+        allowed = (akin | followed) & ~gone[:, :, None] & (det_scores > 0)[:, None]
         nearness = torch.maximum(
             loose_iou(box[:, :, None], found[:, None], 3.0), 0.5 / (1 + apart / size(whole))
         )
@@ -135,7 +152,7 @@ class Compare(NamedStage):
         # The frame's edge cuts an object down to any size.
         edges = (at_edge(candidates, self.extent) | at_edge(observation[:, :, None, :4], self.extent)).float()
         ratio = ratio * (1 - 0.7 * torch.maximum(edges[..., :2], edges[..., 2:]))
-        crowded, zero = crowding(found, strengths >= 0), torch.zeros_like(near)
+        zero = torch.zeros_like(near)
         left = has_left(observation, track.unseen, self.extent)[..., None]
         features = PairFeatures(
             agreement=along / (weights.sum(-1) + 1e-6),
@@ -146,8 +163,7 @@ class Compare(NamedStage):
             taller=ratio[..., 1],
             appearance=appearance * legible(candidates) + 2 * (1 - legible(candidates)),
             strength=take(strengths, shortlist),
-            crowding=take(crowded, shortlist),
-            unseen=zero + track.unseen[..., None],
+            foreign=1 - akin.float().gather(2, shortlist),
             misses=zero + track.misses[..., None],
             confirmed=zero + track.confirmed[..., None] / (1 + 0.5 * track.misses[..., None].clamp(min=0)),
             suspended=zero + (track.stage == SUSPENDED)[..., None],
@@ -155,7 +171,7 @@ class Compare(NamedStage):
         return self.named(
             shortlist=torch.where(near > 0, shortlist, -1),
             pair_features=torch.stack(features, -1),
-            det_crowding=crowded,
+            det_crowding=crowding(found, strengths >= 0),
         )
 
 
@@ -178,7 +194,8 @@ class Match(NamedStage):
         and zeros (B, N), which is how many entries each track has still to report unless `Fuse` says more.
         """
         track = read_life(life)
-        margin = affinity(PairFeatures(*pair_features.unbind(-1))).relu()
+        pair = PairFeatures(*pair_features.unbind(-1))
+        margin = _across_cuts(affinity(pair), pair, shortlist).relu()
         order = torch.arange(det_boxes.shape[1], device=det_boxes.device)
         margin = (margin[..., None] * (shortlist[..., None] == order)).sum(2)
         first = mutual_best(margin)

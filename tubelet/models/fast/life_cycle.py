@@ -27,9 +27,11 @@ ASTRAY_IOU = 0.4  # a follower this far from its detection has learnt a wrong ve
 # A track's confirmation score starts at its detection's strength. Each later one adds its own and REPEAT.
 CONFIRMED, REPEAT, MISS_COST, HOPELESS, MOST_CONFIRMATION = 0.5, 0.8, 0.5, -0.6, 5.0
 OVERLAP_COST = 1.0  # a doubtful detection that another covers is most often a second box on that object
+PEER_COST, SURE_PEERS = 1.2, (1.0, 1.8)  # and one among sure detections of its class is most often false
 STILL_MISSES = 3  # keyframes that may miss an object whose pixels have not changed, however long they take
 CROWDED = 0.3  # of a detection, covered by another
 NESTED = 0.85  # a detection that lies this far inside a better one of its group is a part of it
+SAME_BOX = 0.9  # the IoU at which two classes are two guesses about one object
 COVERED_IOU = 0.4
 VOTES = 4  # classes that a track keeps count of
 
@@ -42,6 +44,17 @@ def vote(votes: Tensor, classes: Tensor, weights: Tensor) -> Tensor:
     chosen = (place == torch.arange(VOTES, device=votes.device)) & (weights > 0)
     totals = torch.where(chosen, totals * (known == classes) + weights, totals)
     return torch.stack([torch.where(chosen, classes, known), totals], 2)
+
+
+def doubt(strengths: Tensor, classes: Tensor, crowding: Tensor) -> Tensor:
+    """What each of a keyframe's detections (B, D) loses of its strength as a sign of a new object.
+
+    A middling score is good at night or in a far crowd, where the detector is sure of nothing.
+    """
+    peers = ((classes[:, :, None] == classes[:, None]) & (strengths >= 0)[:, None]).float()
+    usual = (peers * strengths[:, None]).sum(2) / peers.sum(2).clamp(min=1)
+    outshone = ramp(usual, *SURE_PEERS) * (usual - strengths).clamp(0.0, 1.0)
+    return OVERLAP_COST * ramp(crowding, CROWDED, 2 * CROWDED) + PEER_COST * outshone
 
 
 class Update(NamedStage):
@@ -74,6 +87,7 @@ class Update(NamedStage):
         det_indices: Tensor,
         det_crowding: Tensor,
         det_contested: Tensor,
+        class_table: Tensor,
         scheduler: Tensor,
         options: Tensor,
     ) -> tuple[Tensor, ...]:
@@ -88,11 +102,12 @@ class Update(NamedStage):
 
         score, missed = take(det_scores, row), (~matched).float()
         strong, hits, misses = strength(score, options), track.hits + matched, (track.misses + 1) * missed
-        doubt = OVERLAP_COST * ramp(take(det_crowding, row), CROWDED, 2 * CROWDED) * (1 - track.confirmed)
-        gain = torch.where(matched, strong + REPEAT - doubt, -MISS_COST)
+        doubted = take(doubt(strength(det_scores, options), det_classes, det_crowding), row)
+        gain = torch.where(matched, strong + REPEAT - doubted * (1 - track.confirmed), -MISS_COST)
         confirmation = (track.confirmation + gain).clamp(-1.0, MOST_CONFIRMATION)
         # A sure detection outweighs several doubtful ones.
         votes = vote(votes, take(det_classes, row), (2 * strong).exp() * matched)
+        label = votes[:, :, 0].gather(2, votes[:, :, 1].argmax(-1, keepdim=True))[..., 0]
         expired = track.unseen > read_options(options).max_age
         expired = expired & (misses > torch.where(track.disturbed > 0, 1, STILL_MISSES))
         expired = expired | ((hits < 2) & (misses > 1))
@@ -117,8 +132,8 @@ class Update(NamedStage):
             disturbed=track.disturbed * missed,
             covered=(others.amax(2) > COVERED_IOU) * missed,
             detection=(take(det_indices, row) + 1.0) * matched,
-            label=votes[:, :, 0].gather(2, votes[:, :, 1].argmax(-1, keepdim=True))[..., 0],
-            group=track.group,
+            label=label,
+            group=by_class(class_table, label)[..., 1].float(),
         )
         return self.named(
             boxes=choose(matched, corrected, boxes),
@@ -153,7 +168,8 @@ class Start(NamedStage):
         order = torch.arange(det_boxes.shape[1], device=det_boxes.device)
         strong = (det_scores >= chosen.min_score) & (det_scores > 0)
         rival = ((order[:, None] > order) & strong[:, None]) | (det_taken > 0)[:, None]
-        rival = rival & (groups[:, :, None] == groups[:, None])
+        same_box = iou(det_boxes[:, :, None], det_boxes[:, None]) > SAME_BOX
+        rival = rival & ((groups[:, :, None] == groups[:, None]) | same_box)
         size = area(sides(det_boxes))
         smaller = torch.minimum(size[:, :, None], size[:, None])
         alike = smaller > 0.4 * torch.maximum(size[:, :, None], size[:, None])
@@ -164,8 +180,7 @@ class Start(NamedStage):
             stage=one * INITIALISED,
             score=det_scores,
             strength=strengths,
-            confirmation=(strengths - OVERLAP_COST * ramp(det_crowding, CROWDED, 2 * CROWDED))
-            * (1 - det_contested),
+            confirmation=(strengths - doubt(strengths, det_classes, det_crowding)) * (1 - det_contested),
             hits=one,
             detection=det_indices + 1.0,
             label=det_classes.float(),

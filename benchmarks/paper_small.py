@@ -1,23 +1,24 @@
-"""The whole `paper` recipe at small scale, with a ResNet-18 stand-in: train, evaluate, export and track.
+"""Trains and measures the papers' networks at small scale, on train/ and generated clips.
 
-It trains on train/ alone. A run that is stopped goes on where it was.
+A run that is stopped goes on where it was. Seeds share the clips and the frozen trunk's features.
 """
 
 import argparse
 import json
 import time
 from dataclasses import astuple
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 import torch
 from torchvision.ops import batched_nms
 
+from benchmarks import paper_data
 from benchmarks.footage import MOT15
-from tubelet.cli.eval import table
+from tubelet.bench.machine import describe_machine
 from tubelet.cli.main import main as tubelet
-from tubelet.evaluation.detection import average_precision, recall
+from tubelet.evaluation.detection import average_precision, class_precisions
+from tubelet.evaluation.tubelets import LENGTH, tubelet_errors
 from tubelet.media.datasets import find_sequences
 from tubelet.media.mot import Rows
 from tubelet.media.results import read_results
@@ -26,100 +27,130 @@ from tubelet.training.paper import evaluation as paper
 from tubelet.training.paper.data_loader import DataLoader
 from tubelet.training.paper.video import Video
 
-SMALL = "--backbone resnet18.a1_in1k --stride 8 --grid 8 --short-side 240 --long-side 600 --anchors 32"
-# Table 1's rows: what each starts from, and its options.
-TPNS = {
-    "random 2": ("detector", "--steps 400"),
-    "random 5": ("detector", "--steps 150 --window 5"),
-    "rnn 5": ("detector", "--steps 150 --window 5 --regressor rnn --units 256"),
-    "block 5": ("random 2", "--steps 150"),
+SMALL = "--backbone resnet18.a1_in1k --stride 8 --grid 6 --tail 128 --short-side 240 --long-side 600"
+TPN_STEPS = 1200
+TPN, LSTM = "--batch 64 --examples 16", "--units 128 --steps 500 --batch 128 --examples 8"
+# By name: the stage, the run that it starts from, its generated clips, and its options.
+RUNS = {
+    "detector": ("detector", None, "stills", f"{SMALL} --anchors 32 --steps 700 --batch 128 --examples 6"),
+    "pair": ("tpn", "detector", "moving", f"{TPN} --steps {TPN_STEPS // 2}"),
+    "block": ("tpn", "pair", "moving", f"{TPN} --steps {TPN_STEPS // 2} --rate 1.5e-3"),
+    "random": ("tpn", "detector", "moving", f"{TPN} --steps {TPN_STEPS} --window 5"),
+    "rnn": ("tpn", "detector", "moving", f"{TPN} --steps {TPN_STEPS} --window 5 --regressor rnn --units 128"),
+    "two_frame": ("tpn", "detector", "moving", f"{TPN} --steps {TPN_STEPS}"),
+    "lstm": ("lstm", "block", "tubelets", f"{LSTM} --temporal lstm"),
+    "ed-lstm": ("lstm", "block", "tubelets", LSTM),
+    "track-rnn": ("track-rnn", "block", "moving", "--length 4 --steps 1000 --batch 128 --examples 8"),
 }
-STILL = "box stays still"
-JITTERS = 6  # proposals for each true box
+TPNS = ("two_frame", "random", "rnn", "block")
+LONG = ("basketball", "car1")  # one object in over 700 frames: not worth their features
+FIRST_FRAMES = 2  # of a tubelet, where a plain LSTM has seen least
 DETR_IOU = 0.7  # of its NMS, as in the fast preset
-TRAIN_SAMPLING = 5  # of the training sequences in Figure 5, every fifth frame is measured
 
 
-def run(*arguments):
-    if tubelet([str(argument) for argument in arguments]):
-        raise SystemExit(1)
+class Seed:
+    def __init__(self, footage, work, number):
+        self.footage, self.work, self.number = footage, work, number
+        self.folder = work / f"seed-{number}"
 
+    def weights(self, name):
+        """Trains the run, and those that it builds on, unless they are done."""
+        stage, start, clips, options = RUNS[name]
+        if not (weights := self.folder / name / "weights.safetensors").exists():
+            data = [f for f in sorted(self.footage.glob("train/*/")) if f.name not in LONG]
+            command = ["train", *(data if clips == "moving" else self.people("train")), *options.split()]
+            command += f"--preset paper --stage {stage} --optimiser muon --precision fp32".split()
+            command += ["--seed", self.number, "--clips", self.work / "clips" / clips]
+            command += ["--cache", self.work / "cache", "--out", weights.parent]
+            if tubelet([*map(str, command), *(["--weights", str(self.weights(start))] if start else [])]):
+                raise SystemExit(1)
+        return weights
 
-def weights(work, name):
-    return work / name.replace(" ", "-") / "weights.safetensors"
+    def people(self, split):
+        return [self.footage / split / name for name in (*MOT15[split], *["MOT17-09"] * (split == "train"))]
 
+    def load(self, name, folders, generated=False):
+        loader = DataLoader(load_paper(self.weights(name)), None, self.work / "cache", frozen=True)
+        settings, cpu = loader.networks.settings, torch.device("cpu")
+        return loader, [Video(each, settings, cpu, generated=generated) for each in find_sequences(folders)]
 
-def train(work, name, stage, data, start, options, *more):
-    options = f"--preset paper --stage {stage} --optimiser adam --precision bf16 {options}".split()
-    more += ("--weights", weights(work, start)) if start else ()
-    run("train", *data, *options, *more, "--cache", work / "cache", "--out", weights(work, name).parent)
+    def kept(self, name, measure, *arguments):
+        if not (path := self.folder / f"{name}.json").exists():
+            began, figures = time.process_time(), measure(*arguments)
+            path.write_text(json.dumps(figures))
+            print(f"seed {self.number}, {name}, {time.process_time() - began:.0f} s: {figures}", flush=True)
+        return json.loads(path.read_text())
 
+    def results(self):
+        val, test = self.people("val"), [self.work / "clips/test"]
+        return {
+            "table_1": {name: self.kept(name, self.motion, name) for name in ("still", *TPNS[::-1])},
+            "track_rnn": self.kept("track-rnn", self.motion, "track-rnn"),
+            "table_3_generated": self.kept("generated", self.detection, test, True),
+            "table_3_val": self.kept("val", self.detection, val, False),
+            "figure_5": self.kept("figure-5", self.figure_5),
+        }
 
-def measured(work, name, folders, proposals=None):
-    loader = DataLoader(load_paper(weights(work, name)), proposals, work / "cache", frozen=True)
-    sequences = find_sequences(folders)
-    return loader, [Video(each, loader.networks.settings, torch.device("cpu")) for each in sequences]
+    def motion(self, name, folders=None):
+        """From the true boxes on frames 1, 21, 41... of objects that stay for 20. Sequences count alike."""
+        loader, videos = self.load("detector" if name == "still" else name, folders or [self.footage / "val"])
+        scores = {}
+        for video in videos:
+            pairs = []
+            for frames in (range(first, first + LENGTH) for first in range(0, video.length, LENGTH)):
+                truth = video.truth(frames)
+                if len(paths := truth.boxes[truth.labelled.all(1)]):
+                    pairs.append(torch.stack([carry(name, loader, video, frames, paths[:, 0]), paths[:, 1:]]))
+            if pairs:
+                errors = tubelet_errors(*torch.cat(pairs, 1).flatten(1, 2).numpy() / video.scale)
+                scores[video.sequence.name] = errors
+        means = {key: float(np.mean([each[key] for each in scores.values()])) for key in errors}
+        return {**means, "sequences": {sequence: each["IoU"] for sequence, each in scores.items()}}
 
+    def detection(self, folders, generated):
+        """Each method's mAP, on all frames and on the first few of each tubelet."""
+        found = {}
+        for temporal in ("lstm", "ed-lstm"):
+            loader, videos = self.load(temporal, folders, generated)
+            each = [paper.tubelet_detections(loader, video) for video in videos]
+            found |= {f"tubelets + {head}": [rows[head] for rows in each] for head in each[0]}
+        found["static"] = [paper.static_detections(loader, v, range(v.length))[1] for v in videos]
 
-def write_proposals(folders, out):
-    """True boxes, shifted and scaled at random: the RPN knows only people, and the TPN follows anything."""
-    out.mkdir(exist_ok=True)
-    for sequence in find_sequences(folders):
-        random, truth = np.random.default_rng(0), sequence.truth
-        boxes, frames = np.repeat(truth.boxes, JITTERS, 0), np.repeat(truth.frames, JITTERS)
-        boxes += random.normal(0, 0.08, boxes.shape) * np.tile(boxes[:, 2:] - boxes[:, :2], 2)
-        columns = [frames + 1, -np.ones(len(boxes)), boxes[:, :2] + 1, abs(boxes[:, 2:] - boxes[:, :2])]
-        table = np.column_stack([*columns, random.random(len(boxes))])
-        np.savetxt(out / f"{sequence.name}.txt", table, "%.6g", ",")
+        def mean_ap(rows, frames):
+            pairs = zip((video.sequence.truth for video in videos), rows, strict=True)
+            pairs = [[part[part.frames % LENGTH < frames] for part in pair] for pair in pairs]
+            return 100 * float(np.mean([*class_precisions(pairs).values()]))
 
+        return {
+            name: {"mAP": mean_ap(rows, LENGTH), "first_frames": mean_ap(rows, FIRST_FRAMES)}
+            for name, rows in found.items()
+        }
 
-def motion(work, folder):
-    """Table 1, over the boxes of all sequences together."""
-    rows = []
-    for name in [STILL, *TPNS]:
-        loader, videos = measured(work, "block 5" if name == STILL else name, [folder], work / "proposals")
-        if name == STILL:
-            loader.tubelets = lambda video, frames, anchors: anchors[:, None].expand(-1, len(frames), -1)
-        rows.append(paper.motion_row(name, (pair for v in videos for pair in paper.moved_anchors(loader, v))))
-    return rows
-
-
-def detection(work, people):
-    """Table 3's comparison, on val."""
-    loader, videos = measured(work, "detector", people["val"])
-    proposed, found = zip(*(paper.static_detections(loader, v, range(v.length)) for v in videos), strict=True)
-    covered = recall(zip((video.sequence.truth for video in videos), proposed, strict=True))
-    rows = [{"name": "proposals", "Recall": 100 * covered}, paper.detection_row("static", videos, found)]
-    for temporal, heads in (("lstm", ["static", "lstm"]), ("ed-lstm", ["ed-lstm"])):
-        loader, videos = measured(work, temporal, people["val"])
-        found = [paper.tubelet_detections(loader, video) for video in videos]
-        rows += [
-            paper.detection_row(f"tubelets + {head}", videos, [f[head] for f in found]) for head in heads
-        ]
-    return rows
-
-
-def figure_5(work, people):
-    """Each sequence's AP for the static detector, and for MOTChallenge's own detections and DETR's."""
-    rows = []
-    for split, gap in (("train", TRAIN_SAMPLING), ("val", 1)):
-        loader, videos = measured(work, "detector", people[split])
-        for folder, video in zip(people[split], videos, strict=True):
-            truth, frames = fangs_truth(video.sequence), range(0, video.length, gap)
-            pairs = {
-                "small": (
-                    truth[np.isin(truth.frames, frames)],
-                    paper.static_detections(loader, video, frames)[1],
-                )
-            }
+    def figure_5(self):
+        """Each sequence's AP for the static detector on every fifth frame, MOTChallenge's own, and DETR."""
+        folders, scores = self.people("train") + self.people("val"), {}
+        loader, videos = self.load("detector", folders)
+        for folder, video in zip(folders, videos, strict=True):
+            truth, small = (
+                fangs_truth(video.sequence),
+                paper.static_detections(loader, video, range(0, video.length, 5))[1],
+            )
+            pairs = {"small": (truth[truth.frames % 5 == 0], small[small.labels == "person"])}
             if (path := folder / "det/acf.txt").exists():
                 pairs["ACF"] = truth, read_results(path)
             if (path := folder / "det/detr-r50.txt").exists():
                 pairs["DETR"] = truth, suppressed(read_results(path))
-            rows.append(
-                {"name": folder.name} | {key: 100 * average_precision([pair]) for key, pair in pairs.items()}
-            )
-    return rows
+            scores[folder.name] = {key: 100 * average_precision([pair]) for key, pair in pairs.items()}
+        return scores
+
+
+def carry(name, loader, video, frames, boxes):
+    """(N, T - 1, 4). Track-RNN's motion prior, which alone has seen no movement, also stays still."""
+    if name == "still":
+        return boxes[:, None].expand(-1, len(frames) - 1, -1)
+    if name == "track-rnn":
+        return paper.followed(loader, video, frames, boxes)
+    return loader.tubelets(video, frames, boxes)[:, 1:]
 
 
 def fangs_truth(sequence):
@@ -134,49 +165,32 @@ def suppressed(found):
     return found[kept.numpy()]
 
 
-def deploy(work, calibration, sequence):
-    run("export", work / "bundle", "--weights", weights(work, "ed-lstm"), "--calibrate", calibration)
-    for precision in ("fp32", "int8"):
-        tracks, options = work / f"{precision}.txt", f"--backend cpu --precision {precision} --threads 1"
-        run("track", sequence, "--bundle", work / "bundle", *options.split(), "-o", tracks)
-        run("eval", sequence, tracks)
+def summarise(results):
+    """From each seed's results to one, with each figure's mean, standard deviation and values."""
+    if isinstance(results[0], dict):
+        return {key: summarise([each[key] for each in results]) for key in results[0]}
+    mean, deviation = np.mean(results), np.std(results, ddof=len(results) > 1)
+    return {"mean": round(mean, 4), "deviation": round(deviation, 4), "seeds": np.round(results, 4).tolist()}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("footage", type=Path, help="the folder that holds train/ and val/")
-    parser.add_argument("work", type=Path, help="a folder for the runs and 3 GB of cached features")
+    parser.add_argument("footage", type=Path, help="the folder that holds train/, val/ and stills/")
+    parser.add_argument("work", type=Path, help="a folder for the runs, the clips and 6 GB of features")
+    parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
+    parser.add_argument("--json", type=Path, help="default: WORK/results.json")
     args = parser.parse_args()
-    footage, work, began = args.footage, args.work, time.process_time()
-    people = {split: [footage / split / name for name in names] for split, names in MOT15.items()}
-    people["train"].append(footage / "train/MOT17-09")
-    stage = partial(train, work)
-
-    stage("detector", "detector", people["train"], None, f"{SMALL} --steps 800 --rate 3e-4")
-    write_proposals([footage / "train", footage / "val"], work / "proposals")
-    for name, (start, options) in TPNS.items():
-        stage(
-            name,
-            "tpn",
-            [footage / "train"],
-            start,
-            f"{options} --rate 1e-4",
-            "--proposals",
-            work / "proposals",
-        )
-    for name in ("lstm", "ed-lstm"):
-        options = f"--temporal {name} --units 256 --steps 300 --batch 64 --rate 2e-3"
-        stage(name, "lstm", people["train"], "block 5", options)
-
-    with torch.autocast("cpu", torch.bfloat16):
-        results = {"Table 1": motion(work, footage / "val")}
-        results["Table 3"], results["Figure 5"] = detection(work, people), figure_5(work, people)
-    for title, rows in results.items():
-        print(title, table(rows), sep="\n", flush=True)
-    (work / "results.json").write_text(json.dumps(results, indent=1))
-
-    deploy(work, people["train"][0], people["val"][0])
-    print(f"{(time.process_time() - began) / 60:.0f} minutes of processor time")
+    paper_data.write(args.footage, args.work / "clips")
+    summary = summarise([Seed(args.footage, args.work, seed).results() for seed in args.seeds])
+    results = {
+        "machine": describe_machine(),
+        "seeds": args.seeds,
+        "runs": {name: f"--stage {stage} {options}" for name, (stage, _, _, options) in RUNS.items()},
+        "val_mean_iou": {name: row["IoU"]["mean"] for name, row in summary["table_1"].items()},
+        **summary,
+    }
+    (args.json or args.work / "results.json").write_text(json.dumps(results, indent=1) + "\n")
+    print(results["val_mean_iou"])
 
 
 if __name__ == "__main__":

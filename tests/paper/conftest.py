@@ -2,6 +2,7 @@
 
 import gc
 import logging
+from contextlib import contextmanager
 
 import pytest
 import timm
@@ -77,19 +78,40 @@ def tpn(stage, pair):
 
 @pytest.fixture(scope="session")
 def ed_lstm(stage, tpn):
-    return stage("ed-lstm", "lstm", f"--weights {tpn} --units 16 --steps 50 --rate 3e-2")
+    return stage("ed-lstm", "lstm", f"--weights {tpn} --units 16 --steps 120 --rate 3e-2")
+
+
+@pytest.fixture(scope="session")
+def track_rnn(stage, tiny, proposals):
+    given = f"--proposals {proposals} --rate 2e-3"
+    detector = stage("fast-rcnn", "fast-rcnn", f"{tiny} --tail 32 --grid 4 {given} --steps 60")
+    return stage("track-rnn", "track-rnn", f"--weights {detector} {given} --batch 64 --steps 120")
 
 
 @pytest.fixture(scope="session")
 def bundle(work, sequence, ed_lstm):
+    return export(work / "bundle", "--weights", ed_lstm, "--calibrate", sequence)
+
+
+@pytest.fixture(scope="session")
+def follower(work, track_rnn):
+    return export(work / "follower", "--weights", track_rnn)
+
+
+def export(folder, *options):
+    with quick_export():
+        assert main(["export", *map(str, (folder, *options))]) == 0
+    return Bundle.open(folder)
+
+
+@contextmanager
+def quick_export():
     """Exporting is most of these tests' time. So it has one pixel format, and no garbage collection."""
-    command = ["export", work / "bundle", "--weights", ed_lstm, "--calibrate", sequence]
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(pipeline, "FORMATS", ("rgb",))
         patch.setattr(logging.getLogger("torch.__trace"), "handlers", [])  # pytest's would turn tracing on
         gc.disable()
         try:
-            assert main(list(map(str, command))) == 0
+            yield
         finally:
             gc.enable()
-    return Bundle.open(work / "bundle")

@@ -5,7 +5,10 @@ import pytest
 
 from tests.engine.backends.emulated import BoundBackend
 from tests.engine.backends.recording import Recorder, assert_replays
+from tests.media.clips import write_video
 from tests.paper import toy
+from tests.serving.servers import encode, records, running, until_closed
+from tests.serving.staged import wait_for
 from tubelet import Engine, track
 from tubelet.bench.paper import time_clip
 from tubelet.boxes import paired_iou
@@ -14,7 +17,9 @@ from tubelet.cli.main import main
 from tubelet.engine.backends.plans import Planner
 from tubelet.engine.backends.select import open_backend
 from tubelet.errors import TubeletError
+from tubelet.media.writers import json_line
 from tubelet.models.paper.networks import load_paper
+from tubelet.serving.server.settings import Limits, Settings
 
 
 @pytest.fixture(scope="module")
@@ -82,6 +87,25 @@ def test_shorter_gaps_and_a_file_of_anchors(engine, sequence, tmp_path):
     frames = list(track(sequence, engine=engine, every=2, detections=anchors))
     assert [frame.index for frame in frames if frame.keyframe] == [0, 2, 4, 6, 7]
     assert_follows_the_squares(frames)
+
+
+def test_the_server_gives_the_results_of_a_single_run(bundle, engine, tmp_path, monkeypatch):
+    monkeypatch.setattr("tubelet.serving.server.memory.resident_bytes", lambda: 0)  # this process holds more
+    images = [toy.image(frame) for frame in range(toy.FRAMES)]
+    video, stream = write_video(tmp_path / "squares.mkv", images), engine.stream(mode="clip")
+    pushed = [frame for t, image in enumerate(images) for frame in stream.push(image, time=t / 25)]
+    assert_follows_the_squares(pushed := pushed + stream.flush())
+    settings = Settings("127.0.0.1", 0, None, (), (), Limits(), None)
+    with running(
+        settings, lambda: Engine(bundle.folder, backend="cpu", precision="fp32", threads=1)
+    ) as server:
+        wait_for(lambda: server.get("/readyz").is_success)
+        assert server.track(video).text == "".join(map(json_line, track(video, engine=engine)))
+        assert "cannot run live" in server.track(video, mode="live").json()["error"]
+        with server.socket("mode=clip&fps=25") as socket:
+            for message in [*map(encode, images), json.dumps({"end": True})]:
+                socket.send(message)
+            assert until_closed(socket) == (records("".join(map(json_line, pushed))), 1000)
 
 
 def test_classes_filter_the_tracks(engine, sequence):

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
@@ -9,12 +10,14 @@ from tubelet.models.boxes import encode
 from tubelet.models.paper import inception
 from tubelet.models.paper.backbones import Backbone
 from tubelet.models.paper.heads import TubeletClassifier
+from tubelet.models.paper.linking import Link
 from tubelet.models.paper.networks import PaperNetworks
 from tubelet.models.paper.settings import ALEXNET, PaperSettings
 from tubelet.models.paper.tpn import Tpn, windows
-from tubelet.models.paper.track_rnn import around, motion_prior, remember
+from tubelet.models.paper.track_rnn import around, motion_prior, remember, search, search_pattern
 from tubelet.training.paper.proposals import selective_search
-from tubelet.training.paper.targets import occluded
+from tubelet.training.paper.stored_pooling import pool_stored
+from tubelet.training.paper.targets import occluded, panned
 
 TINY = PaperSettings(("thing",), backbone="test_resnet", stride=8, grid=2, regressor="linear")
 
@@ -104,11 +107,44 @@ def test_bn_inception_loads_weights_by_caffes_names_and_takes_its_pixels(tmp_pat
     torch.testing.assert_close(found, functional.batch_norm(x, *norm).relu(), atol=1e-3, rtol=1e-4)
 
 
+def test_a_tubelet_continues_the_nearest_track_of_its_class_and_shape_or_starts_one():
+    ends = torch.tensor([[[x, 10, x + 20, 50, 0] for x in (10, 70, 130, 190)]]) / torch.tensor(
+        [256] * 4 + [1]
+    )
+    # Drifted to an IoU of 0.25; of another class; four times as tall; far from all.
+    firsts = (
+        torch.tensor([[22.0, 10, 42, 50], [70, 10, 90, 50], [130, 0, 150, 160], [190, 150, 210, 190]]) / 256
+    )
+    tubelets, classes = firsts[None, :, None].expand(-1, -1, 3, -1), torch.tensor([[0, 1, 0, 0]])
+    tracks = ends, torch.tensor([[1, 2, 3, 4]]), torch.tensor([[4]])
+    extent, options = torch.tensor([[256.0, 256]]), torch.tensor([[0.5, 0, 0]])
+    ids, _ = Link()(tubelets, torch.ones(1, 4, 3), classes, torch.ones(1, 4, 5), *tracks, extent, options)
+    assert ids.tolist() == [[1, 5, 6, 7]]
+
+
 def test_the_motion_prior_takes_the_mean_velocity_of_ten_frames():
     left = torch.tensor([500.0, 0, 1, 2, 3, 4, 5, 6, 7, 8, 18])
     past = torch.tensor([0, 0, 10, 20]) + left[None, :, None] * torch.tensor([1, 0, 1, 0])
-    assert motion_prior(past).tolist() == [[20, 0, 30, 20]]
-    assert torch.equal(motion_prior(past[:, :1]), past[:, 0])
+    assert motion_prior(past[:, 1:]).tolist() == [[20, 0, 30, 20]]
+    assert motion_prior(past[:, [1] * 9 + [10]]).tolist() == [[20, 0, 30, 20]]  # one step is a ninth
+    assert torch.equal(motion_prior(past[:, [0] * 10]), past[:, 0])
+
+
+def test_the_candidates_of_a_small_box_reach_the_next_cells():
+    prior = torch.tensor([[80.0, 80, 88, 96]])
+    shifts = search(prior, search_pattern(), torch.tensor([200.0, 200]), 16)[0] - prior
+    assert not shifts[0].any()
+    assert (shifts.amin(0) < -8).all() and (shifts.amax(0) > 8).all()
+
+
+def test_panning_moves_a_still_object_by_whole_cells_the_other_way():
+    anchors = torch.tensor([[80.0, 80, 152, 152]]).expand(200, -1)
+    paths = torch.tensor([100.0, 90, 130, 150]).expand(200, 5, -1)
+    views, seen = panned(anchors, paths, 8, np.random.default_rng(0))
+    shifts = views - anchors[:, None]
+    unzoomed = (shifts[..., :2] == shifts[..., 2:]).all(-1)
+    assert not shifts[:, 0].any() and not (shifts % 8).any() and shifts[unzoomed].any()
+    torch.testing.assert_close(seen[unzoomed], (paths - shifts)[unzoomed])
 
 
 def test_the_state_follows_the_best_candidate_unless_all_are_under_a_half():
@@ -124,7 +160,15 @@ def test_candidates_are_the_proposals_nearest_the_prior():
 
 def test_of_two_people_who_overlap_the_farther_is_occluded():
     people = torch.tensor([[0.0, 0, 10, 30], [1, 2, 12, 34]])
-    assert [bool(occluded(box, people)) for box in people] == [True, False]
+    assert [bool(occluded(box[None], people[:, None])) for box in people] == [True, False]
+
+
+@given(st.integers(0, 2**32))
+def test_stored_maps_are_pooled_as_torchvision_pools_them(tpn, seed):
+    torch.manual_seed(seed)
+    maps, corner = torch.randn(2, 20, 8, 12).relu().half(), 120 * torch.rand(2, 30, 2) - 24
+    boxes = torch.cat([corner, corner + 60 * torch.rand_like(corner)], -1).round()  # some on half cells
+    assert torch.equal(pool_stored(list(maps), boxes, 2, 8), tpn.backbone.pool(maps, boxes))
 
 
 def test_selective_search_finds_a_square():

@@ -15,10 +15,10 @@ from tubelet.cli.main import main
 from tubelet.media.mot import read_sequence
 from tubelet.models.paper.networks import load_paper
 from tubelet.training import loop
+from tubelet.training.optimiser import Optimiser
 from tubelet.training.paper import run
 from tubelet.training.paper.data_loader import DataLoader
 from tubelet.training.paper.evaluation import score_weights
-from tubelet.training.paper.optimiser import PaperOptimiser
 from tubelet.training.paper.stages import Plan, first_networks
 from tubelet.training.paper.video import Video
 
@@ -60,20 +60,19 @@ def test_movement_targets_keep_an_anchors_offset_and_location_targets_undo_it(
     assert (moved.numpy() - toy.boxes(1))[:, 0].mean() == pytest.approx(offset, abs=2)
 
 
-def test_fast_rcnn_and_track_rnn_overfit(stage, tiny, sequence, proposals):
-    given = f"--proposals {proposals} --rate 2e-3"
-    detector = stage("fast-rcnn", "fast-rcnn", f"{tiny} {given} --steps 60")
-    weights = stage("track-rnn", "track-rnn", f"--weights {detector} {given} --steps 60")
-    rows = scores(weights, sequence, proposals)
+def test_fast_rcnn_and_track_rnn_overfit(track_rnn, sequence, proposals):
+    rows = scores(track_rnn, sequence, proposals)
     assert rows["static"]["mAP"] > 90
     assert rows["track-rnn"]["IoU"] > 0.75  # it can only choose among the proposals
 
 
-def test_a_longer_window_starts_as_the_two_frame_model_on_each_later_frame(pair):
+@torch.no_grad()
+def test_a_longer_window_starts_by_moving_boxes_as_the_two_frame_model_does(pair):
     two, five = load_paper(pair).tpn, first_networks(Plan("tpn", pair), toy.LABELS).tpn
-    maps, anchors = torch.rand(5, two.backbone.channels, 8, 12), torch.tensor(toy.boxes(0)).float()
-    expected = torch.cat([two(maps[[0, frame]], anchors) for frame in range(1, 5)], 1)
-    torch.testing.assert_close(five(maps, anchors), expected)
+    five.normalise(torch.rand(4, 4), two.std * torch.arange(1, 5)[:, None])  # later frames have moved farther
+    pooled = torch.rand(2, 5, 2, 2, two.backbone.channels)
+    expected = torch.cat([two(pooled[:, [0, frame]]) for frame in range(1, 5)], 1) * two.std + two.mean
+    torch.testing.assert_close(five(pooled) * five.std + five.mean, expected)
 
 
 @pytest.mark.parametrize(
@@ -109,11 +108,11 @@ def test_imagenet_vid_trains_in_mixed_precision_with_frozen_batch_norm(tmp_path,
     assert all(torch.equal(value, first[f"bn1.{name}"]) for name, value in norm.state_dict().items())
 
 
-@pytest.mark.parametrize("optimiser", ["sgd", "adam"])
+@pytest.mark.parametrize("optimiser", ["sgd", "adam", "muon"])
 def test_a_stopped_run_resumes_exactly(tmp_path, sequence, tiny, monkeypatch, optimiser):
     options = f"{tiny} --steps 4 --optimiser {optimiser}"
     whole = toy.train(sequence, tmp_path / "whole", "detector", options)
-    step, taken = PaperOptimiser.step, []
+    step, taken = Optimiser.step, []
 
     def stop_at_the_third(self, rate):
         taken.append(step(self, rate))
@@ -121,7 +120,7 @@ def test_a_stopped_run_resumes_exactly(tmp_path, sequence, tiny, monkeypatch, op
             raise KeyboardInterrupt
 
     monkeypatch.setattr(loop, "CHECKPOINT_SECONDS", -1)
-    monkeypatch.setattr(PaperOptimiser, "step", stop_at_the_third)
+    monkeypatch.setattr(Optimiser, "step", stop_at_the_third)
     assert main(toy.arguments(sequence, tmp_path / "stopped", "detector", options)) != 0
     resumed = toy.train(sequence, tmp_path / "stopped", "detector", options)
     assert len(taken) == 3 + 2
@@ -166,6 +165,8 @@ def test_two_processes_descend_along_the_mean_of_their_gradients(tmp_path, seque
         ("tpn", "--weights {tpn}", "block initialisation goes from a linear 2-frame TPN"),
         ("tpn", "--weights {detector} --window 9", "no object is labelled in 9 frames running"),
         ("tpn", "--weights {detector} --proposals {sequence}", "has no squares.txt or squares.jsonl"),
+        ("tpn", "--weights {detector} --clips {sequence}/gt", "no labelled sequence"),
+        ("detector", "--weights {detector} --tail 8", "--weights fixes the backbone"),
         ("lstm", "--weights {detector}", "stage lstm builds on stage tpn"),
         ("lstm", "--weights {sequence}/seqinfo.ini", "not weights that `tubelet train --preset paper` wrote"),
     ],

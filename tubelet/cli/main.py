@@ -23,7 +23,7 @@ EXTRAS = {
     "eval": ("trackeval",),
     "train": (*TORCH, "cv2", "numba"),
     "export": EXPORT,
-    "paper": (*EXPORT, "trackeval", "tensorboard", "timm", "torchvision"),
+    "paper": (*EXPORT, "cv2", "numba", "trackeval", "tensorboard", "timm", "torchvision"),
     "hf": (*EXPORT, "timm", "torchvision", "transformers"),
     "serve": ("fastapi", "fastapi_offline", "prometheus_client", "psutil", "uvicorn", "websockets"),
     "batch": ("distributed", "fsspec"),

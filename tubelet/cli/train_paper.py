@@ -9,9 +9,10 @@ from typing import Any
 from tubelet.cli.options import positive_int
 from tubelet.errors import TubeletError
 
-RECIPE = ("stage", "imagenet", "proposals", "cache", "precision", "optimiser", "rate")
+RECIPE = ("stage", "imagenet", "proposals", "clips", "cache", "precision", "optimiser", "rate", "examples")
 SIZES = {
     "grid": "bins along each side of a pooled box (14)",
+    "tail": "features of a small new tail, in place of the backbone's own",
     "short_side": "of a scaled frame (600)",
     "long_side": "of a scaled frame, at most (900)",
     "anchors": "proposals a keyframe (300)",
@@ -31,13 +32,15 @@ def add_options(parser: argparse.ArgumentParser) -> None:
     group.add_argument(
         "--proposals", metavar="DIR", type=Path, help="NAME.txt or NAME.jsonl for each sequence"
     )
+    group.add_argument("--clips", metavar="DIR", type=Path, help="generated clips, to train on as well")
     group.add_argument(
         "--cache", metavar="DIR", type=Path, help="freeze the trunk, and keep its features here"
     )
     group.add_argument(
         "--precision", choices=["auto", "fp32", "bf16"], help="auto is bf16 on a GPU that has it"
     )
-    group.add_argument("--optimiser", choices=["sgd", "adam"])
+    group.add_argument("--optimiser", choices=["sgd", "adam", "muon"])
+    group.add_argument("--examples", metavar="N", type=positive_int, help="videos that share a batch")
     group.add_argument("--rate", type=_rate, help="the first learning rate")
     group.add_argument("--stride", type=int, choices=[8, 16], help="of a ResNet's feature map")
     group.add_argument("--regressor", choices=["linear", "rnn"])

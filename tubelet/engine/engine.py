@@ -99,6 +99,10 @@ class Engine:
             images: False leaves `Frame.image` as None, so that clip mode need not hold the pictures.
         """
         manifest = self.bundle.manifest
+        if "clip.rgb" not in manifest.programs:
+            raise TubeletError(
+                f"{self.bundle.folder}: this bundle only follows boxes that you give; use `tubelet follow`"
+            )
         options = stream_options(
             manifest,
             mode,

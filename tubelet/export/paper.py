@@ -31,7 +31,7 @@ CALIBRATION_FRAMES, CALIBRATION_GAP, CALIBRATION_BOXES = 8, 20, 16
 def export_paper(weights: Path, folder: Path, calibration: Path | None = None) -> Bundle:
     """Fill the empty `folder`. calibration: a video or images, without which there are no INT8 graphs."""
     networks = load_paper(weights)
-    if not networks.settings.temporal:
+    if not (networks.settings.temporal or networks.settings.track_rnn):
         missing = "lstm" if networks.settings.regressor else "tpn"
         raise TubeletError(
             f"{weights}: has no trained {missing}; run `tubelet train --preset paper --stage {missing}`"
@@ -50,9 +50,10 @@ def write_paper(
 ) -> Bundle:
     """weights: where `networks` is saved; images: RGB, to set the ranges of INT8 from."""
     settings, samples = networks.settings, _samples(stages, images)
+    costly = ("_trunk",) if settings.tail else ("_trunk", "_tail")
 
     def variants(stage: str, model: onnx.ModelProto) -> Variants:
-        if not stage.endswith(("_trunk", "_tail")):
+        if not stage.endswith(costly):
             return {"fp32": model}
         graphs: Variants = {"fp32": to_winograd(model), "fp16": to_half(model)}
         if stage in samples:

@@ -1,9 +1,15 @@
-"""Muon for the weight matrices and filters, Adam for the rest."""
+"""The optimisers of both presets, in one process or several."""
+
+from typing import Literal
 
 import torch
-from torch import Tensor, nn
+from torch import Tensor, distributed, nn
 
+from tubelet.errors import TubeletError
+
+Method = Literal["muon", "sgd", "adam"]
 MOMENTUM, WEIGHT_DECAY = 0.9, 0.05
+SGD_WEIGHT_DECAY = 5e-4  # Fast R-CNN's
 NEWTON_SCHULZ = 3.4445, -4.775, 2.0315
 
 
@@ -27,23 +33,43 @@ class _Muon(torch.optim.Optimizer):
 
 
 class Optimiser:
-    def __init__(self, model: nn.Module) -> None:
-        layers = [m for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d)]
+    """Muon for the weight matrices and filters and Adam for the rest; or the papers' plain SGD or Adam."""
+
+    def __init__(self, model: nn.Module, method: Method = "muon") -> None:
+        self._plain = method != "muon"
+        self._parameters = [p for p in model.parameters() if p.requires_grad or not self._plain]
+        layers = [m for m in model.modules() if isinstance(m, nn.Linear | nn.Conv2d) and not self._plain]
         self._weights = [layer.weight for layer in layers if min(layer.weight.shape[:2]) >= 16]
         # Muon takes matrices only; these share their memory with the weights.
         self._matrices = [weight.detach().flatten(1) for weight in self._weights]
-        self._parameters = list(model.parameters())
         others = [p for p in self._parameters if all(p is not weight for weight in self._weights)]
-        self._parts: dict[str, torch.optim.Optimizer] = {
-            "adam": torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0, fused=True)
-        }
+        self._parts: dict[str, torch.optim.Optimizer]  # by what the names of their state start with
+        if method == "sgd":
+            self._parts = {
+                "": torch.optim.SGD(others, momentum=MOMENTUM, weight_decay=SGD_WEIGHT_DECAY, fused=True)
+            }
+        elif method == "adam":
+            self._parts = {"": torch.optim.Adam(others, fused=True)}
+        else:
+            self._parts = {
+                "adam.": torch.optim.AdamW(others, betas=(0.9, 0.99), weight_decay=0.0, fused=True)
+            }
         if self._matrices:
-            self._parts["muon"] = _Muon(self._matrices, {})
+            self._parts["muon."] = _Muon(self._matrices, {})
 
     def step(self, rate: float) -> None:
-        # One bad batch must not poison the weights, and looking for it would make the host wait.
-        gradients = [p.grad.nan_to_num_(0, 0, 0) for p in self._parameters if p.grad is not None]
-        nn.utils.clip_grads_with_norm_(self._parameters, 5.0, nn.utils.get_total_norm(gradients))
+        gradients = [p.grad for p in self._parameters if p.grad is not None]
+        if distributed.is_available() and distributed.is_initialized():
+            for work in [distributed.all_reduce(gradient, async_op=True) for gradient in gradients]:
+                work.wait()
+            for gradient in gradients:
+                gradient /= distributed.get_world_size()
+        if not self._plain:
+            # One bad batch must not poison the weights, and looking for it would make the host wait.
+            gradients = [gradient.nan_to_num_(0, 0, 0) for gradient in gradients]
+            nn.utils.clip_grads_with_norm_(self._parameters, 5.0, nn.utils.get_total_norm(gradients))
+        elif not nn.utils.get_total_norm(gradients).isfinite():
+            raise TubeletError("training diverged; start again in a new folder with a lower --rate")
         for matrix, weight in zip(self._matrices, self._weights, strict=True):
             matrix.grad = None if weight.grad is None else weight.grad.flatten(1)
         for part in self._parts.values():
@@ -52,17 +78,17 @@ class Optimiser:
 
     def state(self) -> dict[str, Tensor]:
         return {
-            f"{name}.{index}.{key}": value
-            for name, part in self._parts.items()
+            f"{prefix}{index}.{key}": value
+            for prefix, part in self._parts.items()
             for index, values in part.state_dict()["state"].items()
             for key, value in values.items()
         }
 
     def restore(self, state: dict[str, Tensor]) -> None:
-        for name, part in self._parts.items():
+        for prefix, part in self._parts.items():
             saved: dict[int, dict[str, Tensor]] = {}
             for path, value in state.items():
-                owner, index, key = path.split(".")
-                if owner == name:
+                if path.startswith(prefix):
+                    index, key = path.removeprefix(prefix).split(".")
                     saved.setdefault(int(index), {})[key] = value
             part.load_state_dict({**part.state_dict(), "state": saved})

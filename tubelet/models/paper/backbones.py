@@ -2,6 +2,7 @@
 
 import pickle
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
@@ -17,6 +18,7 @@ from tubelet.models.paper.settings import ALEXNET, BN_INCEPTION, PaperSettings
 IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 CAFFE_MEAN, CAFFE_STD = (128 / 255, 117 / 255, 104 / 255), 0.226
 ALEXNET_GRID = 6
+SMALL_TAIL_CHANNELS = 32
 NORM = ("weight", "bias", "running_mean", "running_var")
 Weights = dict[str, Tensor]
 
@@ -41,6 +43,8 @@ class Backbone(nn.Module):
             if weights is None:
                 raise
             raise TubeletError(f"{imagenet}: not weights of {settings.backbone}; check --backbone") from None
+        if settings.tail:
+            self.tail, self.features = _small_tail(self.channels, self.grid, settings.tail), settings.tail
         for module in self.modules():
             if isinstance(module, nn.BatchNorm2d):
                 module.requires_grad_(False)
@@ -49,17 +53,25 @@ class Backbone(nn.Module):
     def train(self, mode: bool = True) -> "Backbone":
         return super().train(False)
 
-    def describe(self, maps: Tensor, boxes: Tensor) -> Tensor:
-        """maps: (T, C, H, W); boxes: (T, N, 4) corners, pixels. Returns their features (T, N, F).
+    def describe(self, maps: Sequence[Tensor] | Tensor, boxes: Tensor) -> Tensor:
+        return self.read(self.pool(maps, boxes))
+
+    def pool(self, maps: Sequence[Tensor] | Tensor, boxes: Tensor) -> Tensor:
+        """maps: (C, H, W) for each frame; boxes: (T, N, 4) corners, pixels. Returns (T, N, grid, grid, C).
 
         Training pools with torchvision, whose kernel has a backward pass.
         """
         from torchvision.ops import roi_pool
 
+        maps = maps if isinstance(maps, Tensor) else torch.stack(list(maps))
         with torch.autocast(maps.device.type, enabled=False):  # 16 bits would move the boxes
             pooled = roi_pool(maps.float(), list(boxes), self.grid, 1 / self.stride)
-        pooled = pooled.contiguous(memory_format=torch.channels_last)
-        return self.tail(pooled).float().reshape(*boxes.shape[:2], self.features)
+        return pooled.movedim(1, -1).unflatten(0, boxes.shape[:2]).contiguous()
+
+    def read(self, pooled: Tensor) -> Tensor:
+        """From pooled boxes (..., grid, grid, C) to their features (..., F)."""
+        features = self.tail(pooled.flatten(0, -4).permute(0, 3, 1, 2))
+        return features.float().reshape(*pooled.shape[:-3], self.features)
 
     def _bn_inception(self, weights: Weights | None, download: bool) -> None:
         if download:
@@ -107,6 +119,15 @@ class Backbone(nn.Module):
         split = {8: -3, 16: -2}[self.stride]
         self.trunk, self.tail = nn.Sequential(*parts[:split]), nn.Sequential(*parts[split:])
         self.channels, self.features = cast(int, network.feature_info[split]["num_chs"]), network.num_features
+
+
+def _small_tail(channels: int, grid: int, features: int) -> nn.Sequential:
+    """About a hundredth of a ResNet-18's in cost, so that one core can train it."""
+    width = SMALL_TAIL_CHANNELS
+    return nn.Sequential(
+        *(nn.Conv2d(channels, width, 1), nn.ReLU(), nn.Conv2d(width, width, 3, padding=1), nn.ReLU()),
+        *(nn.Flatten(), nn.Linear(width * grid**2, features), nn.ReLU()),
+    )
 
 
 def _read(path: Path) -> Weights:

@@ -33,8 +33,12 @@ class Clock(nn.Module):
         """due: (B, 1) frames to the next keyframe. Returns it, keyframe, an empty trail, and the extent."""
         every, keyframe = read_options(options).every, due < 1
         due = torch.where(keyframe, torch.where(every > 0, every, self.length), due) - 1
-        extent = torch.cat([torch.zeros_like(due) + side for side in (pixels.shape[3], pixels.shape[2])], 1)
-        return due, keyframe.long(), ends.new_zeros(*ends.shape[:2], 1, OBJECT), extent
+        return due, keyframe.long(), ends.new_zeros(*ends.shape[:2], 1, OBJECT), extent_of(pixels, due)
+
+
+def extent_of(pixels: Tensor, like: Tensor) -> Tensor:
+    """The width and height (B, 2) of pixels (B, 3, H, W). like: (B, 1)."""
+    return torch.cat([torch.zeros_like(like) + side for side in (pixels.shape[3], pixels.shape[2])], 1)
 
 
 class Hold(nn.Module):
@@ -84,8 +88,7 @@ class Unbind(nn.Module):
         return tuple(boxes.contiguous() for boxes in moved.unbind(2))
 
 
-class Idle(nn.Module):
-    """What the host asks of a keyframe's boxes on their way back. This TPN only runs forwards."""
-
-    def forward(self, boxes: Tensor) -> tuple[Tensor]:
-        return (boxes.new_zeros(*boxes.shape[:2], 1, 5),)
+class Seed(nn.Module):
+    def forward(self, det_boxes: Tensor, det_scores: Tensor) -> tuple[Tensor]:
+        """A keyframe's anchors (B, D, 1, 5). This TPN only runs forwards, so back in time they stay still."""
+        return (torch.cat([det_boxes, det_scores[..., None]], -1)[:, :, None],)

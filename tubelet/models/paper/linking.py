@@ -4,7 +4,9 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from tubelet.models.boxes import iou, move, sides
+from tubelet.models.boxes import centres, iou, move, sides
+from tubelet.models.fast.association import PairFeatures, affinity, loose_iou
+from tubelet.models.fast.observation import size
 from tubelet.models.matching import mutual_best
 from tubelet.models.paper.clip import read_options
 from tubelet.models.paper.dense import first_frames
@@ -12,7 +14,8 @@ from tubelet.models.paper.heads import DUPLICATE_IOU, WEAKEST
 from tubelet.models.table import best_first, running_sum, take
 
 CONTINUING = 0.2  # the mean score that a tubelet needs to continue a track
-LINK_IOU = 0.3  # on the frame that two clips share
+DRIFT = 0.15  # the deviation of a tubelet's last box from its object, in sizes
+UNSEEN_APPEARANCE = 2.0  # the logit that the affinity gets wherever looks cannot be compared
 ROUNDS = 8  # of suppression, which is exact unless a longer chain of tubelets overlaps
 
 
@@ -43,6 +46,7 @@ class Link(nn.Module):
         ends: Tensor,
         ids: Tensor,
         last_id: Tensor,
+        extent: Tensor,
         options: Tensor,
     ) -> tuple[Tensor, Tensor]:
         """ends: (B, N, 5), the last box and the class of each of `ids`.
@@ -50,18 +54,35 @@ class Link(nn.Module):
         Returns each tubelet's id (B, N), or 0, and the last id.
         """
         min_score, scores = read_options(options).min_score, chances.mean(2)
-        # Boxes from 0 to 1 would be too near the least side that `iou` allows.
-        tubelets, last = tubelets * 1024, ends[..., :4] * 1024
+        scale = torch.cat([extent, extent], -1)[:, None]
+        tubelets, last = tubelets * scale[:, None], ends[..., :4] * scale
         kept = _leaders(
             tubelets, scores, classes, (anchors[..., 4] > 0) & (scores >= min_score.clamp(max=CONTINUING))
         )
-        overlap = iou(tubelets[:, :, None, 0], last[:, None])
+        margin = affinity(_pairs(tubelets[:, :, None, 0], scores[:, :, None], last[:, None])).relu()
         allowed = kept[:, :, None] & (ids > 0)[:, None] & (classes[:, :, None] == ends[:, None, :, 4])
-        matches = mutual_best(overlap * (allowed & (overlap > LINK_IOU)))
+        matches = mutual_best(margin * allowed)
         matched = matches.sum(2) > 0
         new = kept & ~matched & (scores >= min_score)
         numbers = last_id + running_sum(new.float()).long()
         return torch.where(matched, take(ids, matches.argmax(2)), numbers * new), numbers[:, -1:]
+
+
+def _pairs(first: Tensor, scores: Tensor, last: Tensor) -> PairFeatures:
+    """On the frame that two clips share, a new tubelet's first box is a detection of a track's last one."""
+    agreement, ratio = loose_iou(last, first, 1.3), (sides(first) / sides(last)).log().abs()
+    zero = torch.zeros_like(agreement)
+    return PairFeatures._make([zero] * len(PairFeatures._fields))._replace(
+        agreement=agreement,
+        sure=zero + 1,
+        distance=((centres(first) - centres(last)) / (DRIFT * size(last))).norm(dim=-1),
+        deviation=zero + DRIFT,
+        wider=ratio[..., 0],
+        taller=ratio[..., 1],
+        appearance=zero + UNSEEN_APPEARANCE,
+        strength=zero + scores,
+        confirmed=zero + 1,
+    )
 
 
 def _leaders(tubelets: Tensor, scores: Tensor, classes: Tensor, eligible: Tensor) -> Tensor:
@@ -80,21 +101,22 @@ class Renew(nn.Module):
     """The next table. Row i holds the i-th track of the finished clip and, apart from it, the i-th anchor."""
 
     def forward(
-        self, tubelets: Tensor, chances: Tensor, classes: Tensor, ids: Tensor, found: Tensor, scores: Tensor
+        self, tubelets: Tensor, chances: Tensor, classes: Tensor, ids: Tensor, backward: Tensor
     ) -> tuple[Tensor, ...]:
         """Returns count (B, 1), ids, the objects (B, N + D, T, 7), ready (B, 1), ends and anchors."""
+        found = backward[:, :, -1]
         shown = (ids > 0)[..., None] & (chances > WEAKEST) & (sides(tubelets * 1024).amin(-1) > 0.1)
         columns = [chances, torch.zeros_like(chances) + classes[..., None], shown.float()]
         objects, order = torch.cat([tubelets, torch.stack(columns, -1)], -1), best_first((ids > 0).float())
         objects = functional.pad(take(objects, order), (0, 0, 0, 0, 0, found.shape[1]))
-        count = torch.maximum((ids > 0).sum(1, keepdim=True), (scores > 0).sum(1, keepdim=True))
+        count = torch.maximum((ids > 0).sum(1, keepdim=True), (found[..., 4] > 0).sum(1, keepdim=True))
         return (
             count,
             functional.pad(take(ids, order), (0, found.shape[1])),
             objects,
             torch.zeros_like(count) + (tubelets.shape[2] - 1),  # the keyframe is the next clip's too
             torch.cat([objects[:, :, -1, :4], objects[:, :, -1, 5:6]], -1),
-            functional.pad(torch.cat([found, scores[..., None]], -1), (0, 0, 0, ids.shape[1])),
+            functional.pad(found, (0, 0, 0, ids.shape[1])),
         )
 
 

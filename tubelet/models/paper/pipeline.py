@@ -2,6 +2,7 @@
 
 Each frame's two feature maps join a queue. On a keyframe, the last keyframe's anchors are carried through the
 queue and classified. So there is only clip mode.
+A checkpoint that has Track-RNN and no LSTM only follows.
 """
 
 from collections.abc import Iterable
@@ -12,7 +13,7 @@ from torch import nn
 from tubelet.bundles.manifest import Option
 from tubelet.bundles.program import Axis, DType, PixelFormat, Program, Step, TensorSpec
 from tubelet.models.nms import MOST_BOXES, Nms
-from tubelet.models.paper import anchors, clip, dense, linking, rpn
+from tubelet.models.paper import anchors, clip, dense, following, linking, rpn
 from tubelet.models.paper.networks import PaperNetworks
 from tubelet.models.paper.settings import MOST_ANCHORS, PaperSettings
 from tubelet.models.paper.table_pool import TablePool
@@ -22,7 +23,7 @@ from tubelet.models.resize import Resize
 from tubelet.models.selection import Rank
 
 FORMATS = get_args(PixelFormat)
-HEAVY = ("base_trunk", "tpn_trunk", "base_tail", "tpn_tail", "pool", "hold", "classify")
+HEAVY = ("base_trunk", "tpn_trunk", "base_tail", "tpn_tail", "pool", "hold", "classify", "describe", "choose")
 STATE = ("anchors", "ends", "ids", "last_id", "due", "base_maps", "tpn_maps")
 DETECTIONS = ("det_boxes", "det_scores", "det_classes")
 WHOLE = ("ids", "last_id", "slot", "det_classes", "labels", "count")
@@ -31,17 +32,22 @@ Shape = tuple[int | str, ...]
 
 def pipeline(networks: PaperNetworks, programs: dict[str, Program] | None = None) -> Pipeline:
     """programs: others than a host's, made of the same steps."""
-    modules, shapes = _modules(networks), _shapes(networks)
-    programs = programs or _programs(networks.settings)
+    s, shapes = networks.settings, _shapes(networks)
+    modules, axes, names = _frame_modules(networks), _axes(s), tuple(STATE)
+    if s.temporal:
+        modules, programs = modules | _modules(networks), programs or _programs(s)
+    else:
+        modules, names = modules | following.modules(networks, modules["pool"]), following.STATE
+        trunk = step("base_trunk", "pixels", "features")
+        programs = following.programs({f: (step(f"fit_{f}", "image", "pixels"), trunk) for f in FORMATS})
+        shapes, axes = shapes | following.shapes(networks.base.features), axes | following.AXES
     stages: dict[str, Stage] = {}
-    for step in (step for program in programs.values() for step in program.steps):
-        if step.stage not in stages:
-            specs = tuple(_spec(step.stage, name, shapes) for name in step.inputs)
-            stages[step.stage] = Stage(modules[step.stage], specs, step.outputs, step.stage in HEAVY)
-    state = tuple(_spec("", name, shapes) for name in STATE)
-    return Pipeline(
-        stages, programs, _axes(networks.settings), state, tuple(map(Option, clip.Options._fields))
-    )
+    for call in (call for program in programs.values() for call in program.steps):
+        if call.stage not in stages:
+            specs = tuple(_spec(call.stage, name, shapes) for name in call.inputs)
+            stages[call.stage] = Stage(modules[call.stage], specs, call.outputs, call.stage in HEAVY)
+    state = tuple(_spec("", name, shapes) for name in names)
+    return Pipeline(stages, programs, axes, state, tuple(map(Option, clip.Options._fields)))
 
 
 def step(stage: str, inputs: str, outputs: str) -> Step:
@@ -120,10 +126,8 @@ def _programs(s: PaperSettings) -> dict[str, Program]:
             f"window logits refinements extent {_names('boxes', range(frames))}",
             "tubelets chances labels",
         ),
-        step("link", "tubelets chances labels anchors ends ids last_id options", "ids last_id"),
-        step(
-            "renew", "tubelets chances labels ids det_boxes det_scores", "count ids window ready ends anchors"
-        ),
+        step("link", "tubelets chances labels anchors ends ids last_id extent options", "ids last_id"),
+        step("renew", "tubelets chances labels ids backward", "count ids window ready ends anchors"),
     ]
     rank = step("rank", found, f"{found} count det_indices")
     detect = (
@@ -133,11 +137,11 @@ def _programs(s: PaperSettings) -> dict[str, Program]:
         rank,
         step("keep", f"{found} count", f"{found} count"),
     )
-    idle = Program((step("idle", "det_boxes", "backward"),), (), ("backward",))
+    seed = Program((step("seed", "det_boxes det_scores", "backward"),), (), ("backward",))
     programs = {
         "select": Program((rank,), DETECTIONS, ("count",)),
-        "seed": idle,
-        "retrace": idle,
+        "seed": seed,
+        "retrace": seed,
         "associate.clip": Program(
             tuple(associate), ("anchors", "ends", "last_id"), ("count", "ids", "window", "ready")
         ),
@@ -152,19 +156,25 @@ def _programs(s: PaperSettings) -> dict[str, Program]:
     return programs | generation_programs(s)
 
 
-def _modules(networks: PaperNetworks) -> dict[str, nn.Module]:
-    s, base, tpn = networks.settings, networks.base, networks.tpn
-    cells = _cells(s, s.short_side) * _cells(s, s.long_side)
+def _frame_modules(networks: PaperNetworks) -> dict[str, nn.Module]:
+    s, base = networks.settings, networks.base
     return {
         **{
             f"fit_{f}": Resize(f, short=s.short_side, long=s.long_side, mean=base.mean, std=base.std)
             for f in FORMATS
         },
         "base_trunk": dense.Trunk(base.trunk),
+        "pool": TablePool(base.grid, s.stride, s.long_side),
+    }
+
+
+def _modules(networks: PaperNetworks) -> dict[str, nn.Module]:
+    s, base, tpn = networks.settings, networks.base, networks.tpn
+    cells = _cells(s, s.short_side) * _cells(s, s.long_side)
+    return {
         "base_tail": dense.Tail(base.tail),
         "tpn_trunk": dense.Trunk(tpn.backbone.trunk),
         "tpn_tail": dense.Tail(tpn.backbone.tail),
-        "pool": TablePool(base.grid, s.stride, s.long_side),
         "regress": dense.Regress(tpn.regressor),
         "decode": tpn.decoder(),
         "classify": dense.Classify(networks.classifier),
@@ -178,7 +188,7 @@ def _modules(networks: PaperNetworks) -> dict[str, nn.Module]:
         "rewind": clip.Rewind(s.length + 1),
         "fetch": clip.Fetch(cells, s.length + 1),
         "unbind": clip.Unbind(),
-        "idle": clip.Idle(),
+        "seed": clip.Seed(),
         "label": linking.Label(),
         "link": linking.Link(),
         "renew": linking.Renew(),
@@ -234,6 +244,7 @@ def _shapes(networks: PaperNetworks) -> dict[str, Shape]:
         "window": ("rows", "frames", clip.OBJECT),
         "logits": ("rows", "frames", classes + 1),
         "refinements": ("rows", "frames", classes, 4),
+        "backward": ("detections", "frames", 5),
         "tubelets": ("rows", "frames", 4),
         "chances": ("rows", "frames"),
     }

@@ -1,6 +1,6 @@
 """What a checkpoint of the `paper` preset holds, and at what sizes."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 BN_INCEPTION, ALEXNET = "bn_inception", "alexnet"
@@ -15,6 +15,8 @@ class PaperSettings:
     backbone: str = BN_INCEPTION  # or ALEXNET, or the name of a timm ResNet
     stride: int = 16  # of the feature map; a ResNet can also be split at 8
     grid: int = 14  # the bins along each side of a pooled box
+    # The features of a small new tail in place of the backbone's own. Runs are told apart by the repr.
+    tail: int = field(default=0, repr=False)
     short_side: int = 600
     long_side: int = 900  # at most
     anchors: int = 300

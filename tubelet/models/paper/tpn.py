@@ -1,6 +1,7 @@
 """The Tubelet Proposal Network: Kang et al., sections 3 and 4.1."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -10,7 +11,7 @@ from tubelet.models.paper.backbones import Backbone
 from tubelet.models.paper.linear_tpn import LinearTpn
 from tubelet.models.paper.settings import PaperSettings
 
-Describe = Callable[[Tensor, Tensor], Tensor]
+Describe = Callable[[Any, Tensor], Tensor]  # as `Backbone.describe`
 
 
 def windows(frames: int, window: int) -> list[list[int]]:
@@ -52,16 +53,32 @@ class Tpn(nn.Module):
         self.register_buffer("mean", torch.zeros(self.window - 1, 4))  # of the targets: Eq. 4
         self.register_buffer("std", torch.ones(self.window - 1, 4))
 
-    def forward(self, maps: Tensor, anchors: Tensor) -> Tensor:
-        """Eq. 1. maps: (window, C, H, W); anchors: (N, 4). Gives normalised movements (N, window - 1, 4)."""
-        features = self.backbone.describe(maps, anchors.expand(len(maps), -1, -1))
-        return self.regressor(features.transpose(0, 1)[None])[0][0].float()
+    def forward(self, pooled: Tensor) -> Tensor:
+        """Eq. 1. pooled: (N, window, grid, grid, C). Gives normalised movements (N, window - 1, 4)."""
+        return self.regressor(self.backbone.read(pooled)[None])[0][0].float()
+
+    @torch.no_grad()
+    def normalise(self, mean: Tensor, std: Tensor) -> None:
+        """Sets Eq. 4's statistics (window - 1, 4). A layer that had some gives the same movements as before.
+
+        Later frames have a larger deviation, so a block that was copied as it is would overshoot them.
+        """
+        if (self.std != 1).any():
+            layer, gain = self.regressor.layer, (self.std / std).flatten()
+            layer.weight.mul_(gain[:, None])
+            layer.bias.mul_(gain).add_(((self.mean - mean) / std).flatten())
+        self.mean.copy_(mean)
+        self.std.copy_(std)
 
     def decoder(self) -> Decode:
         return Decode(self.mean.tolist(), self.std.tolist()).to(self.mean.device)
 
     def tubelets(
-        self, maps: Tensor, anchors: Tensor, extent: Tensor, describe: Describe | None = None
+        self,
+        maps: Sequence[Tensor] | Tensor,
+        anchors: Tensor,
+        extent: Tensor,
+        describe: Describe | None = None,
     ) -> Tensor:
         """In eager PyTorch, what a bundle does by `pipeline.tubelet_steps`. Returns (N, T, 4).
 

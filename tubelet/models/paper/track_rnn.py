@@ -1,17 +1,22 @@
 """Track-RNN as published: Fang, section 3."""
 
 import copy
+from collections.abc import Callable
 
 import torch
 from torch import Tensor, nn
 
-from tubelet.models.boxes import centres, corners, iou, sides
+from tubelet.models.boxes import centres, corners, iou, move, sides
 from tubelet.models.fast.follower import HISTORY, VISIBLE
 from tubelet.models.fast.track_rnn import CandidateGru
 from tubelet.models.paper.backbones import Backbone
+from tubelet.models.paper.rpn import inside
+from tubelet.models.table import take
 
 UNITS = 128
 TRAINING_CANDIDATES, TEST_CANDIDATES = 512, 256
+SEARCH_SPREAD = (0.06, 0.06, 0.005, 0.005)  # the deviations of the candidates' movements from the prior
+LEAST_CELLS = 6  # a smaller box is shifted as far as one of this side, or no candidate would leave its cells
 
 
 class TrackRnn(nn.Module):
@@ -23,14 +28,17 @@ class TrackRnn(nn.Module):
         del self.backbone.trunk
         self.gru, self.read = CandidateGru(detector.features, UNITS), nn.Linear(UNITS, 1)
 
-    def start(self, feature_map: Tensor, boxes: Tensor) -> Tensor:
-        """The first states (N, UNITS) of the objects at boxes (N, 4), on a map (C, H, W)."""
-        return self(feature_map, boxes[:, None], boxes.new_zeros(len(boxes), UNITS))[1][:, 0]
+    def start(self, pooled: Tensor) -> Tensor:
+        """The first states (N, UNITS), from the objects' pooled boxes (N, grid, grid, C)."""
+        return self(pooled[:, None], pooled.new_zeros(len(pooled), UNITS))[1][:, 0]
 
-    def forward(self, feature_map: Tensor, candidates: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
-        """candidates: (N, K, 4); state: (N, UNITS). Returns their predicted IoU (N, K) and next states."""
-        features = self.backbone.describe(feature_map[None], candidates.flatten(0, 1)[None])
-        states = self.gru(features.unflatten(1, candidates.shape[:2]), state[None])[0].float()
+    def forward(self, pooled: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """pooled: (N, K, grid, grid, C), the candidates; state: (N, UNITS). Returns what `compare` does."""
+        return self.compare(self.backbone.read(pooled), state)
+
+    def compare(self, features: Tensor, state: Tensor) -> tuple[Tensor, Tensor]:
+        """From the candidates' features (N, K, F) to their predicted IoU (N, K) and next states."""
+        states = self.gru(features[None], state[None])[0].float()
         return self.read(states)[..., 0].float().sigmoid(), states
 
 
@@ -38,15 +46,43 @@ def remember(scores: Tensor, states: Tensor, state: Tensor) -> tuple[Tensor, Ten
     """Figures 3 and 4: the best candidate's index (N,), whether it is visible (N,), and the next state."""
     best, index = scores.max(1)
     visible = best > VISIBLE
-    chosen = states.take_along_dim(index[:, None, None], 1)[:, 0]
-    return index, visible, torch.where(visible[:, None], chosen, state)
+    return index, visible, torch.where(visible[:, None], take(states, index), state)
 
 
 def motion_prior(past: Tensor) -> Tensor:
-    """Section 3.2: from the boxes so far (N, T, 4), the next (N, 4) at the mean velocity of the last ten."""
-    recent = past[:, -HISTORY:]
-    ahead = recent[:, -1] + (recent[:, -1] - recent[:, 0]) / max(recent.shape[1] - 1, 1)
+    """Section 3.2: the next boxes (..., 4), at the mean velocity of the last ten (..., HISTORY, 4).
+
+    The first box stands for any before it, so one noisy step cannot set the speed.
+    """
+    first, last = past[..., 0, :], past[..., -1, :]
+    ahead = last + (last - first) / (HISTORY - 1)
     return corners(centres(ahead), sides(ahead).clamp(min=2))
+
+
+def search_pattern() -> Tensor:
+    """The movements (TEST_CANDIDATES, 4) from a prior to its candidates: an even sample of a Gaussian.
+
+    Boxes that round to the same cells tie, and the first wins. So the nearest come first.
+    """
+    points = torch.quasirandom.SobolEngine(4).draw(TEST_CANDIDATES + 1)[1:]
+    movements = torch.special.ndtri(points) * torch.tensor(SEARCH_SPREAD)
+    return movements[movements.norm(dim=-1).argsort(stable=True)]
+
+
+def search(prior: Tensor, pattern: Tensor, extent: Tensor, stride: int) -> Tensor:
+    """The candidates (..., K, 4) of priors (..., 4), inside `extent`: width and height."""
+    gain = (LEAST_CELLS * stride / sides(prior)).clamp(min=1)
+    movements = pattern * torch.cat([gain, torch.ones_like(gain)], -1)[..., None, :]
+    return inside(move(prior[..., None, :], movements), extent)
+
+
+def choose(
+    candidates: Tensor, scores: Tensor, states: Tensor, prior: Tensor, past: Tensor, state: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """The next `past`, which ends in the best candidate or else the prior; which are visible; the state."""
+    index, visible, state = remember(scores, states, state)
+    boxes = torch.where(visible[:, None], take(candidates, index), prior)
+    return torch.cat([past[:, 1:], boxes[:, None]], 1), visible, state
 
 
 def around(boxes: Tensor, pool: Tensor, count: int) -> Tensor:
@@ -59,17 +95,42 @@ def around(boxes: Tensor, pool: Tensor, count: int) -> Tensor:
 class Tracker:
     """Section 3.4, for objects that start on the same frame."""
 
-    def __init__(self, network: TrackRnn, feature_map: Tensor, boxes: Tensor) -> None:
-        self._network, self._past = network, boxes[:, None]
-        self._state = network.start(feature_map, boxes)
+    def __init__(
+        self,
+        network: TrackRnn,
+        feature_map: Tensor,
+        boxes: Tensor,
+        extent: Tensor | None = None,
+        pooling: Callable[..., Tensor] | None = None,
+    ) -> None:
+        """feature_map: (C, H, W); boxes: (N, 4) corners, pixels.
 
-    def step(self, feature_map: Tensor, pool: Tensor) -> tuple[Tensor, Tensor]:
-        """pool: (M, 4), the next frame's proposals. Returns the boxes (N, 4) and which are visible (N,)."""
-        prior = motion_prior(self._past)
-        candidates = around(prior, pool, TEST_CANDIDATES) if len(pool) else prior[:, None]
-        scores, states = self._network(feature_map, candidates, self._state)
-        index, visible, self._state = remember(scores, states, self._state)
-        chosen = candidates.take_along_dim(index[:, None, None], 1)[:, 0]
-        boxes = torch.where(visible[:, None], chosen, prior)
-        self._past = torch.cat([self._past, boxes[:, None]], 1)[:, -HISTORY:]
-        return boxes, visible
+        extent: the frame's width and height, if not the map's; pooling: in place of `Backbone.pool`.
+        """
+        covered = boxes.new_tensor(feature_map.shape[:0:-1]) * network.backbone.stride
+        self._extent = covered if extent is None else extent
+        self._network, self._pool = network, pooling or network.backbone.pool
+        self._past = boxes[:, None].expand(-1, HISTORY, -1)
+        self._pattern = search_pattern().to(boxes.device)
+        self._state = network.start(self._pool([feature_map], boxes[None])[0])
+
+    def step(self, feature_map: Tensor, pool: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """pool: (M, 4), the next frame's proposals, if any. Returns boxes (N, 4) and which are seen (N,)."""
+        prior, stride = motion_prior(self._past), self._network.backbone.stride
+        if pool is None or not len(pool):
+            candidates = search(prior, self._pattern, self._extent, stride)
+        else:
+            candidates = around(prior, pool, TEST_CANDIDATES)
+        # Most candidates share their cells with another, and so their features.
+        cells, rows = _distinct((candidates / stride + 0.5).floor())
+        features = self._network.backbone.read(self._pool([feature_map], cells[None] * stride))[0]
+        scores, states = self._network.compare(features[rows], self._state)
+        self._past, visible, self._state = choose(candidates, scores, states, prior, self._past, self._state)
+        return self._past[:, -1], visible
+
+
+def _distinct(boxes: Tensor) -> tuple[Tensor, Tensor]:
+    """The different ones (M, 4) among whole-numbered boxes (..., 4), and each box's row of them (...)."""
+    keys = (boxes.long() * 4096 ** torch.arange(4, device=boxes.device)).sum(-1)
+    different, rows = keys.unique(return_inverse=True)
+    return boxes.new_zeros(len(different), 4).index_put((rows,), boxes), rows

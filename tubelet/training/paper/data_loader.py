@@ -14,6 +14,7 @@ from tubelet.models.paper.backbones import Backbone
 from tubelet.models.paper.networks import PaperNetworks
 from tubelet.models.paper.rpn import propose
 from tubelet.training.paper.proposals import from_file, selective_search
+from tubelet.training.paper.stored_pooling import pool_stored
 from tubelet.training.paper.video import Video
 
 
@@ -28,8 +29,8 @@ class DataLoader:
         self.networks, self.proposal_files, self.cache, self.frozen = networks, proposals, cache, frozen
         self._digests: dict[nn.Module, str] = {}
 
-    def maps(self, backbone: Backbone, video: Video, frames: Sequence[int]) -> Tensor:
-        """(T, C, H, W). A frozen trunk's are computed once: Fang, section 3.5."""
+    def maps(self, backbone: Backbone, video: Video, frames: Sequence[int]) -> list[Tensor]:
+        """(C, H, W) for each frame. A frozen trunk's are computed once, and are FP16: Fang, section 3.5."""
 
         def compute(frames: Sequence[int]) -> Tensor:
             images = torch.stack([video.image(frame) for frame in frames]).to(video.extent.device)
@@ -38,21 +39,33 @@ class DataLoader:
             return backbone.trunk(pixels.contiguous(memory_format=torch.channels_last))
 
         def kept(frame: int) -> Tensor:
-            return self._kept(video, f"map {frame}", [backbone.trunk], lambda: [compute([frame]).half()])[0]
+            def cells() -> list[Tensor]:
+                return [compute([frame])[0].permute(1, 2, 0).half()]
 
-        return torch.cat([kept(frame).float() for frame in frames]) if self.frozen else compute(frames)
+            return self._kept(video, f"cells {frame}", [backbone.trunk], cells)[0].permute(2, 0, 1)
+
+        return list(map(kept, frames) if self.frozen else compute(frames))
+
+    def pool(self, maps: Sequence[Tensor], boxes: Tensor) -> Tensor:
+        """As `Backbone.pool`, for what `maps` gave."""
+        base = self.networks.base
+        if self.frozen and boxes.is_cpu:
+            return pool_stored(maps, boxes, base.grid, base.stride)
+        return base.pool(maps, boxes)
 
     @torch.no_grad()
-    def proposals(self, video: Video, frame: int, feature_map: Tensor | None = None) -> Tensor:
-        """(N, 4): from the files, else from the RPN, else from selective search. feature_map: if at hand."""
+    def proposals(self, video: Video, frame: int, outputs: Sequence[Tensor] = ()) -> Tensor:
+        """(N, 4): from the files, else from the RPN, else from selective search. outputs: the RPN's."""
         networks = self.networks
         if self.proposal_files:
             return from_file(self.proposal_files, video, frame).to(video.extent.device)
         if not networks.settings.rpn:
             return self._kept(video, f"search {frame}", [], lambda: [selective_search(video.image(frame))])[0]
-        maps = self.maps(networks.base, video, [frame]) if feature_map is None else feature_map[None]
-        priors, logits, movements = networks.rpn(maps)
+        priors, logits, movements = outputs or self.rpn(self.maps(networks.base, video, [frame]))
         return propose(priors, logits[0], movements[0], video.extent, networks.settings.anchors)
+
+    def rpn(self, maps: Sequence[Tensor]) -> tuple[Tensor, Tensor, Tensor]:
+        return self.networks.rpn(maps[0][None].float())
 
     def anchors(self, video: Video, frame: int) -> Tensor:
         return self.proposals(video, frame)[: self.networks.settings.anchors]
@@ -61,25 +74,35 @@ class DataLoader:
     def tubelets(self, video: Video, frames: range, anchors: Tensor) -> Tensor:
         """(N, T, 4), from anchors (N, 4) on the first of `frames`."""
         tpn = self.networks.tpn
-        return tpn.tubelets(self.maps(tpn.backbone, video, frames), anchors, video.extent)
+        maps = self.maps(tpn.backbone, video, frames)
+        return tpn.tubelets(maps, anchors, video.extent, lambda *at: tpn.backbone.read(self.pool(*at)))
 
     @torch.no_grad()
-    def described(self, video: Video, frames: range, anchors: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
-        """The tubelets (N, T, 4) of `anchors[rows]`, and the classifier's features along them (N, T, F)."""
-        base = self.networks.base
+    def described(
+        self, video: Video, frames: range, choose: Callable[[Tensor], Tensor] | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """The tubelets (N, T, 4) of the first frame's anchors, and the classifier's features (N, T, F).
 
-        def compute(anchors: Tensor) -> list[Tensor]:
-            boxes = self.tubelets(video, frames, anchors)
+        choose: gives the rows to take of the anchors (N, 4).
+        """
+        networks, base = self.networks, self.networks.base
+
+        def compute(choose: Callable[[Tensor], Tensor] | None) -> list[Tensor]:
+            anchors = self.anchors(video, frames[0])
+            if not len(anchors):
+                anchors = nn.functional.pad(video.extent, (2, 0))[None]
+            boxes = self.tubelets(video, frames, anchors[choose(anchors)] if choose else anchors)
             each = zip(self.maps(base, video, frames), boxes.unbind(1), strict=True)
-            return [boxes, torch.stack([base.describe(m[None], at[None])[0] for m, at in each], 1).half()]
+            return [boxes, torch.stack([base.read(self.pool([m], at[None]))[0] for m, at in each], 1).half()]
 
-        if self.frozen:
-            name = f"tubelets {frames} {anchors.round().tolist()}"
-            kept = self._kept(video, name, [base, self.networks.tpn], lambda: compute(anchors))
-            boxes, features = (each[rows] for each in kept)
-        else:
-            boxes, features = compute(anchors[rows])
-        return boxes, features.float()
+        if not self.frozen:
+            boxes, features = compute(choose)
+            return boxes, features.float()
+        given = self.anchors(video, frames[0]).tolist() if self.proposal_files else networks.settings.anchors
+        makers = [base, networks.tpn, *([networks.rpn] if networks.settings.rpn else [])]
+        boxes, features = self._kept(video, f"tubelets {frames} {given}", makers, lambda: compute(None))
+        rows = choose(boxes[:, 0]) if choose else slice(None)
+        return boxes[rows], features[rows].float()
 
     @torch.no_grad()
     def _kept(
@@ -88,7 +111,7 @@ class DataLoader:
         """What `compute` gives, from the cache if these very weights have given it before."""
         if self.cache is None:
             return [tensor.to(video.extent.device) for tensor in compute()]
-        key = repr((video.sequence.source.resolve(), video.size, name, [*map(self._digest, makers)]))
+        key = repr((video.source, video.size, name, [*map(self._digest, makers)]))
         digest = hashlib.sha256(key.encode()).hexdigest()
         path = self.cache / digest[:2] / f"{digest[2:34]}.safetensors"
         try:

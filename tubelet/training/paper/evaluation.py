@@ -82,8 +82,8 @@ def static_detections(loader: DataLoader, video: Video, frames: Iterable[int]) -
     networks, proposed, detected = loader.networks, [], []
     for frame in frames:
         maps = loader.maps(networks.base, video, [frame])
-        boxes = loader.proposals(video, frame, maps[0])
-        logits, movements = networks.heads(networks.base.describe(maps, boxes[None])[0])
+        boxes = loader.proposals(video, frame, loader.rpn(maps) if networks.settings.rpn else ())
+        logits, movements = networks.heads(networks.base.read(loader.pool(maps, boxes[None]))[0])
         detected.append((frame, *_suppressed(logits, movements, boxes, video)))
         proposed.append((frame, boxes, torch.ones(len(boxes)), torch.zeros(len(boxes), dtype=torch.int64)))
     return _rows(proposed, video, ("",)), _rows(detected, video, networks.settings.labels)
@@ -98,9 +98,7 @@ def tubelet_detections(loader: DataLoader, video: Video) -> dict[str, Rows]:
         heads[settings.temporal] = networks.classifier
     found: dict[str, list[Any]] = {name: [] for name in heads}
     for frames in _clips(loader, video):
-        if not len(anchors := loader.anchors(video, frames[0])):
-            continue
-        boxes, features = loader.described(video, frames, anchors, torch.arange(len(anchors)))
+        boxes, features = loader.described(video, frames)
         for name, head in heads.items():
             each = zip(frames, *(output.unbind(1) for output in (*head(features), boxes)), strict=True)
             found[name] += [
@@ -113,7 +111,7 @@ def tubelet_detections(loader: DataLoader, video: Video) -> dict[str, Rows]:
 def moved_anchors(loader: DataLoader, video: Video) -> Iterator[Paired]:
     """Kang et al., section 5.3: each positive anchor's tubelet, and the one that moves as its object does."""
     for frames in _clips(loader, video):
-        paths, labelled = video.paths(frames)
+        paths, labelled, _ = video.truth(frames)
         anchors = loader.anchors(video, frames[0])
         overlap, partner = nearest(anchors, paths[:, 0])
         anchors, partner = anchors[overlap > POSITIVE_IOU], partner[overlap > POSITIVE_IOU]
@@ -125,16 +123,20 @@ def moved_anchors(loader: DataLoader, video: Video) -> Iterator[Paired]:
 @torch.no_grad()
 def tracked(loader: DataLoader, video: Video) -> Iterator[Paired]:
     """Track-RNN's tubelets from the true boxes on each clip's first frame, and the true ones."""
-    networks = loader.networks
     for frames in _clips(loader, video):
-        paths, labelled = video.paths(frames)
-        if not len(paths):
-            continue
-        maps = loader.maps(networks.base, video, frames)
-        tracker = Tracker(networks.track_rnn, maps[0], paths[:, 0])
-        for t in range(1, len(frames)):
-            boxes, _ = tracker.step(maps[t], loader.proposals(video, frames[t], maps[t]))
-            yield _paired(boxes, paths[:, t], labelled[:, t], video)
+        paths, labelled, _ = video.truth(frames)
+        paths, labelled = paths[labelled[:, 0]], labelled[labelled[:, 0]]
+        if len(paths) and len(frames) > 1:
+            yield _paired(followed(loader, video, frames, paths[:, 0]), paths[:, 1:], labelled[:, 1:], video)
+
+
+@torch.no_grad()
+def followed(loader: DataLoader, video: Video, frames: range, boxes: Tensor) -> Tensor:
+    """Track-RNN's boxes (N, T - 1, 4) on the frames after the first, which has `boxes` (N, 4)."""
+    first, *maps = loader.maps(loader.networks.base, video, frames)
+    tracker = Tracker(loader.networks.track_rnn, first, boxes, video.extent, loader.pool)
+    pools = [loader.proposals(video, frame) if loader.proposal_files else None for frame in frames[1:]]
+    return torch.stack([tracker.step(*each)[0] for each in zip(maps, pools, strict=True)], 1)
 
 
 def _clips(loader: DataLoader, video: Video) -> list[range]:

@@ -9,11 +9,29 @@ from tubelet.models.paper.linear_tpn import LinearTpn
 from tubelet.models.paper.networks import PaperNetworks, load_paper
 from tubelet.models.paper.settings import ALEXNET, MOST_ANCHORS, PaperSettings
 from tubelet.models.paper.track_rnn import TRAINING_CANDIDATES
-from tubelet.training.paper.optimiser import StepSchedule
+from tubelet.training.loop import Schedule
+from tubelet.training.optimiser import Method
 from tubelet.training.paper.recipes import DetectorRecipe, LstmRecipe, Recipe, TpnRecipe, TrackRnnRecipe
 
 StageName = Literal["detector", "tpn", "lstm", "fast-rcnn", "track-rnn"]
 
+
+@dataclass(frozen=True)
+class StepSchedule(Schedule):
+    optimiser: Method
+    batch: int  # in each process
+    every: int  # steps between falls of the rate
+    factor: float
+    run: str = ""  # whatever else a resumed run must repeat
+
+    def rate_at(self, step: int) -> float:
+        """Muon is not the papers', and so keeps the schedule that it has in the `fast` preset."""
+        if self.optimiser == "muon":
+            return super().rate_at(step)
+        return self.rate * self.factor ** (step // self.every)
+
+
+MUON_RATE = 3e-3
 FINE_TUNING = StepSchedule(90_000, 5e-4, 0, "sgd", 32, 60_000, 0.1)  # Kang et al., section 5.2
 FANG = StepSchedule(22_130, 1e-3, 0, "adam", 128, 22_130, 1.0)  # Fang, section 4.1
 STAGES: dict[str, tuple[type[Recipe], StepSchedule]] = {
@@ -23,7 +41,7 @@ STAGES: dict[str, tuple[type[Recipe], StepSchedule]] = {
     "fast-rcnn": (DetectorRecipe, FANG),
     "track-rnn": (TrackRnnRecipe, replace(FANG, batch=TRAINING_CANDIDATES)),
 }
-SIZES = {"backbone", "stride", "grid", "short_side", "long_side"}
+SIZES = {"backbone", "stride", "grid", "tail", "short_side", "long_side"}
 SETTABLE = {
     "detector": {*SIZES, "anchors", "length"},
     "tpn": {"window", "regressor", "targets", "units", "anchors", "length"},
@@ -42,12 +60,14 @@ class Plan:
     imagenet: Path | None = None
     settings: dict[str, Any] = field(default_factory=dict)  # changes to `PaperSettings`
     proposals: Path | None = None
+    clips: Path | None = None  # generated ones, to train on as well
     cache: Path | None = None
     precision: Literal["auto", "fp32", "bf16"] = "auto"
-    optimiser: Literal["sgd", "adam"] | None = None
+    optimiser: Method | None = None
     steps: int | None = None
     rate: float | None = None
     batch: int | None = None
+    examples: int | None = None
     seed: int = 0
 
     def schedule(self) -> StepSchedule:
@@ -57,7 +77,7 @@ class Plan:
         return replace(
             usual,
             steps=steps,
-            rate=self.rate or usual.rate,
+            rate=self.rate or (MUON_RATE if self.optimiser == "muon" else usual.rate),
             seed=self.seed,
             optimiser=self.optimiser or usual.optimiser,
             batch=self.batch or usual.batch,
@@ -85,7 +105,9 @@ def first_networks(plan: Plan, labels: tuple[str, ...]) -> PaperNetworks:
         return _tpn(plan, earlier)
     if plan.stage == "track-rnn":
         networks = _extended(earlier, "track_rnn", track_rnn=True, **plan.settings)
-        networks.track_rnn.backbone.tail.load_state_dict(earlier.base.tail.state_dict())
+        # A TPN's tail has learned where things lie in a box, which a detector's has learned to ignore.
+        source = earlier.tpn.backbone if earlier.settings.regressor else earlier.base
+        networks.track_rnn.backbone.tail.load_state_dict(source.tail.state_dict())
         return networks
     if unknown := set(labels) - set(earlier.settings.labels):
         raise TubeletError(f"class {min(unknown)!r}: unknown to the detector; train both on the same classes")
@@ -102,8 +124,12 @@ def _detector(plan: Plan, labels: tuple[str, ...], earlier: PaperNetworks | None
         if settings.stride != 16 and "resnet" not in settings.backbone:
             raise TubeletError(f"--stride: {settings.backbone} has a stride of 16; leave it out")
         return PaperNetworks(settings, plan.imagenet or True)
-    if plan.imagenet or plan.settings.keys() & {"backbone", "stride"}:
-        raise TubeletError("--weights fixes the backbone; leave out --backbone, --stride and --imagenet")
+    if plan.imagenet or plan.settings.keys() & {"backbone", "stride", "tail"}:
+        raise TubeletError(
+            "--weights fixes the backbone; leave out --backbone, --stride, --tail and --imagenet"
+        )
+    if earlier.settings.tail and "grid" in plan.settings:
+        raise TubeletError("--grid: the small tail of --weights has fixed it; leave it out")
     fresh = "heads" if labels != earlier.settings.labels else ""
     return _extended(earlier, fresh, regressor="", temporal="", track_rnn=False, **changes)
 
@@ -126,6 +152,8 @@ def _tpn(plan: Plan, earlier: PaperNetworks) -> PaperNetworks:
                 "otherwise start from the detector's weights"
             )
         ours.initialise_from(pair)
+        networks.tpn.mean.copy_(earlier.tpn.mean)
+        networks.tpn.std.copy_(earlier.tpn.std)
     return networks
 
 

@@ -6,12 +6,13 @@ from torch import Tensor
 from torch.nn import functional
 
 from tubelet.media.mot import Rows
-from tubelet.models.boxes import area, encode, intersection, iou, sides
+from tubelet.models.boxes import area, encode, intersection, iou, move, sides
 from tubelet.models.paper.heads import DELTA_STD
 from tubelet.training.paper.video import Truth
 
 POSITIVE_IOU = 0.5
 OCCLUDED_SHARE = 0.5
+PAN_SPREAD = (0.15, 0.15, 0.08, 0.08)
 
 
 def nearest(boxes: Tensor, true_boxes: Tensor) -> tuple[Tensor, Tensor]:
@@ -29,20 +30,45 @@ def sample(
     return torch.from_numpy(np.concatenate([chosen, rest])).to(positive.device)
 
 
-def detection_losses(logits: Tensor, movements: Tensor, boxes: Tensor, truth: Truth) -> Tensor:
-    """Fast R-CNN's losses of class and box (2,), summed over boxes (N, 4), from what `Heads` says of them."""
-    overlap, rows = nearest(boxes, truth.boxes)
-    positive = overlap > POSITIVE_IOU
-    classes, rows = torch.full_like(rows, logits.shape[-1] - 1), rows[positive]
-    classes[positive] = truth.classes[rows]
-    errors = movements[positive, classes[positive]] - encode(boxes[positive], truth.boxes[rows])
-    box_loss = smooth_l1(errors / errors.new_tensor(DELTA_STD))
-    return torch.stack([functional.cross_entropy(logits, classes, reduction="sum"), box_loss])
+def scatter(boxes: Tensor, spread: tuple[float, ...], random: np.random.Generator) -> Tensor:
+    """Moves boxes (..., 4) at random, some little and some far. spread: of each part of a movement."""
+    movements = random.normal(0, spread, boxes.shape) * random.uniform(0.2, 1.5, (*boxes.shape[:-1], 1))
+    return move(boxes, boxes.new_tensor(movements))
 
 
-def smooth_l1(errors: Tensor) -> Tensor:
-    """Kang et al., Eq. 6, summed."""
-    return functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="sum")
+def panned(anchors: Tensor, paths: Tensor, stride: int, random: np.random.Generator) -> tuple[Tensor, Tensor]:
+    """A steady pan and zoom, with no new feature map: to pool elsewhere is to move the picture the other way.
+
+    Returns where to pool anchors (N, 4) on each frame (N, T, 4), and paths (N, T, 4) as they then appear.
+    """
+    times = torch.linspace(0, 1, paths.shape[1], device=paths.device)[:, None]
+    views = anchors[:, None].lerp(scatter(anchors, PAN_SPREAD, random)[:, None], times)
+    views = (views / stride + 0.5).floor() * stride  # as pooling rounds them
+    cells = views + views.new_tensor([0, 0, stride, stride])
+    return views, move(cells[:, :1], encode(cells, paths))
+
+
+def wanted(boxes: Tensor, truth: Truth) -> tuple[Tensor, Tensor]:
+    """For boxes (N, T, 4): their classes (N, T), -1 for background, and the movements to their objects."""
+    true_boxes = functional.pad(truth.boxes, (0, 0, 0, 0, 0, 1))
+    overlap, rows = iou(boxes[:, None], true_boxes).max(1)
+    classes = torch.where(overlap > POSITIVE_IOU, functional.pad(truth.classes, (0, 1))[rows], -1)
+    return classes, encode(boxes, true_boxes.take_along_dim(rows[..., None], 0))
+
+
+def detection_losses(logits: Tensor, found: Tensor, classes: Tensor, movements: Tensor) -> dict[str, Tensor]:
+    """Fast R-CNN's losses: from what `Heads` says of some boxes, and what is `wanted` of them."""
+    positive = classes >= 0
+    errors = found[positive][torch.arange(int(positive.sum())), classes[positive]] - movements[positive]
+    return {
+        "class": functional.cross_entropy(logits.flatten(0, -2), classes.flatten() % logits.shape[-1]),
+        "box": smooth_l1(errors / errors.new_tensor(DELTA_STD)) / classes.numel(),
+    }
+
+
+def smooth_l1(errors: Tensor, below: float = 1.0) -> Tensor:
+    """Kang et al., Eq. 6, summed. below: where it is quadratic."""
+    return functional.smooth_l1_loss(errors, torch.zeros_like(errors), reduction="sum", beta=below)
 
 
 def true_movements(paths: Tensor) -> Tensor:
@@ -50,17 +76,15 @@ def true_movements(paths: Tensor) -> Tensor:
     return encode(paths[:, :1], paths[:, 1:])
 
 
-def runs(truth: Rows, length: int) -> np.ndarray:
-    """(N, length) rows of `truth`: every stretch over which one object is labelled in each frame."""
+def starts(truth: Rows, length: int) -> np.ndarray:
+    """The first frame of every stretch of `length` over which one object is labelled throughout."""
     order = np.lexsort((truth.frames, truth.ids))
-    rows = order[np.arange(max(len(order) - length + 1, 0))[:, None] + np.arange(length)]
-    first, last = rows[:, 0], rows[:, -1]
-    return rows[
-        (truth.ids[first] == truth.ids[last]) & (truth.frames[last] - truth.frames[first] == length - 1)
-    ]
+    first, last = order[: max(len(order) - length + 1, 0)], order[length - 1 :]
+    whole = (truth.ids[first] == truth.ids[last]) & (truth.frames[last] - truth.frames[first] == length - 1)
+    return truth.frames[first[whole]]
 
 
-def occluded(box: Tensor, true_boxes: Tensor) -> Tensor:
-    """Whether an object that stands nearer, and so lower in the picture, covers most of box (4,)."""
-    covered = intersection(box, true_boxes) / area(sides(box))
-    return ((covered > OCCLUDED_SHARE) & (true_boxes[:, 3] > box[3])).any()
+def occluded(path: Tensor, others: Tensor) -> Tensor:
+    """(T,): where one of others (N, T, 4) stands nearer, and so lower, and covers most of path (T, 4)."""
+    covered = intersection(path, others) / area(sides(path))
+    return ((covered > OCCLUDED_SHARE) & (others[..., 3] > path[..., 3])).any(0)

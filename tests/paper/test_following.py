@@ -15,7 +15,9 @@ from tubelet.cli.main import main
 from tubelet.engine.backends.plans import Planner
 from tubelet.errors import TubeletError
 from tubelet.media.mot import read_sequence
-from tubelet.models.paper.networks import load_paper
+from tubelet.models.paper import pipeline
+from tubelet.models.paper.networks import PaperNetworks, load_paper
+from tubelet.models.paper.settings import ALEXNET, PaperSettings
 from tubelet.training.paper.data_loader import DataLoader
 from tubelet.training.paper.evaluation import followed
 from tubelet.training.paper.video import Video
@@ -66,6 +68,15 @@ def test_tensorrt_builds_its_own_stages(follower, tmp_path):
     for name in ("search", "describe", "choose", "accept", "place", "start"):
         plan = planner.build(name)
         assert all(f"{output}_out".encode() in plan for output in follower.manifest.stages[name].outputs)
+
+
+@torch.no_grad()
+def test_alexnet_runs_on_the_least_frame_that_its_bundle_allows():
+    with torch.device("meta"):
+        networks = PaperNetworks(PaperSettings(toy.LABELS, ALEXNET, track_rnn=True))
+        axes = pipeline._axes(networks.settings)
+        pixels = torch.zeros(1, 3, axes["scaled_height"].least, axes["scaled_width"].least)
+        assert networks.base.trunk(pixels).shape == (1, 256, 1, 1)
 
 
 @pytest.mark.parametrize("mode", ["clip", "live"])

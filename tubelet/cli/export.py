@@ -47,4 +47,5 @@ def run(args: argparse.Namespace) -> None:
         **detector_options(args),
     )
     size = sum(path.stat().st_size for path in bundle.folder.iterdir())
-    print(f"Wrote {args.out} ({size / 1e6:.0f} MB). Run it with: tubelet track VIDEO --bundle {args.out}")
+    command = "track VIDEO" if "clip.rgb" in bundle.manifest.programs else "follow VIDEO --box X0,Y0,X1,Y1"
+    print(f"Wrote {args.out} ({size / 1e6:.0f} MB). Run it with: tubelet {command} --bundle {args.out}")

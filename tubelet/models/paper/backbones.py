@@ -26,6 +26,8 @@ Weights = dict[str, Tensor]
 class Backbone(nn.Module):
     """Every batch norm is frozen: Kang et al., section 5.2."""
 
+    channels: int
+
     def __init__(self, settings: PaperSettings, imagenet: Path | bool = False) -> None:
         """imagenet: a file of weights, or True to download the publisher's, or False for random ones."""
         super().__init__()

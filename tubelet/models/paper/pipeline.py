@@ -15,7 +15,7 @@ from tubelet.bundles.program import Axis, DType, PixelFormat, Program, Step, Ten
 from tubelet.models.nms import MOST_BOXES, Nms
 from tubelet.models.paper import anchors, clip, dense, following, linking, rpn
 from tubelet.models.paper.networks import PaperNetworks
-from tubelet.models.paper.settings import MOST_ANCHORS, PaperSettings
+from tubelet.models.paper.settings import ALEXNET, MOST_ANCHORS, PaperSettings
 from tubelet.models.paper.table_pool import TablePool
 from tubelet.models.paper.tpn import windows
 from tubelet.models.pipeline import Pipeline, Stage
@@ -27,6 +27,7 @@ HEAVY = ("base_trunk", "tpn_trunk", "base_tail", "tpn_tail", "pool", "hold", "cl
 STATE = ("anchors", "ends", "ids", "last_id", "due", "base_maps", "tpn_maps")
 DETECTIONS = ("det_boxes", "det_scores", "det_classes")
 WHOLE = ("ids", "last_id", "slot", "det_classes", "labels", "count")
+ALEXNET_LEAST = 31  # pixels that give one cell: its first layers are not padded to the full size
 Shape = tuple[int | str, ...]
 
 
@@ -202,6 +203,7 @@ def _cells(s: PaperSettings, side: int) -> int:
 
 def _axes(s: PaperSettings) -> dict[str, Axis]:
     short, long, rows = _cells(s, s.short_side), _cells(s, s.long_side), anchors.Keep(s.anchors).rows
+    least = ALEXNET_LEAST if s.backbone == ALEXNET else 1
     priors = len(rpn.SIDES) * len(rpn.ASPECTS)
     return {
         "batch": Axis(1, 1, 1),  # one stream's anchors fill a GPU
@@ -212,8 +214,8 @@ def _axes(s: PaperSettings) -> dict[str, Axis]:
         "frames": Axis(1, s.length + 1, s.length + 1),
         "height": Axis(6, 1080, 12288),
         "width": Axis(6, 1920, 8192),
-        "scaled_height": Axis(1, s.short_side, s.long_side),
-        "scaled_width": Axis(1, s.long_side, s.long_side),
+        "scaled_height": Axis(least, s.short_side, s.long_side),
+        "scaled_width": Axis(least, s.long_side, s.long_side),
         "map_height": Axis(1, short, long),
         "map_width": Axis(1, long, long),
     }

@@ -102,8 +102,8 @@ class DetectorRecipe(Recipe):
             boxes = boxes[_mixed(boxes, true_boxes, self.each, random)]
             examples.append((loader.pool(maps, boxes[None])[0], *targets.wanted(boxes[:, None], truth)))
         pooled, classes, movements = map(torch.cat, zip(*examples, strict=True))
-        outputs = networks.heads(networks.base.read(pooled[:, None]))
-        losses = targets.detection_losses(*outputs, classes, movements)
+        logits, found = networks.heads(networks.base.read(pooled[:, None]))
+        losses = targets.detection_losses(logits, found, classes, movements)
         return losses | (_mean(proposing) if proposing else {})
 
 
@@ -179,8 +179,8 @@ class LstmRecipe(Recipe):
             features, classes, movements = map(torch.cat, zip(*examples, strict=True))
             # cuDNN's LSTM may take FP16 for any autocast, in which gradients of weights this small vanish.
             with torch.autocast("cuda", enabled=False):
-                outputs = self.networks.classifier(features)
-            parts += [targets.detection_losses(*outputs, classes, movements)] * len(examples)
+                logits, found = self.networks.classifier(features)
+            parts += [targets.detection_losses(logits, found, classes, movements)] * len(examples)
         return _mean(parts)
 
     def _example(self, video: Video, frame: int, random: Generator) -> tuple[Tensor, ...]:

@@ -176,7 +176,7 @@ def summarise(results):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("footage", type=Path, help="the folder that holds train/, val/ and stills/")
-    parser.add_argument("work", type=Path, help="a folder for the runs, the clips and 6 GB of features")
+    parser.add_argument("work", type=Path, help="a folder for the runs, the clips and 4 GB of features")
     parser.add_argument("--seeds", type=int, nargs="+", default=[0, 1, 2])
     parser.add_argument("--json", type=Path, help="default: WORK/results.json")
     args = parser.parse_args()

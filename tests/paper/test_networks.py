@@ -1,11 +1,14 @@
 import numpy as np
 import pytest
+import timm
 import torch
+from huggingface_hub import constants
 from hypothesis import given
 from hypothesis import strategies as st
 from safetensors.torch import save_file
 from torch.nn import functional
 
+from tubelet.bundles.download import LONGEST_WAIT
 from tubelet.models.boxes import encode
 from tubelet.models.paper import inception
 from tubelet.models.paper.backbones import Backbone
@@ -145,6 +148,16 @@ def test_panning_moves_a_still_object_by_whole_cells_the_other_way():
     unzoomed = (shifts[..., :2] == shifts[..., 2:]).all(-1)
     assert not shifts[:, 0].any() and not (shifts % 8).any() and shifts[unzoomed].any()
     torch.testing.assert_close(seen[unzoomed], (paths - shifts)[unzoomed])
+
+
+def test_a_backbone_downloads_with_a_timeout_that_a_socket_can_take(monkeypatch):
+    create, waits = timm.create_model, []
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", 1_500_000_000)
+    monkeypatch.setattr(
+        timm, "create_model", lambda name, **_: waits.append(constants.HF_HUB_ETAG_TIMEOUT) or create(name)
+    )
+    Backbone(PaperSettings((), "test_resnet"), True)
+    assert waits == [LONGEST_WAIT]
 
 
 def test_the_state_follows_the_best_candidate_unless_all_are_under_a_half():

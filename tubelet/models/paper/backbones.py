@@ -11,6 +11,7 @@ from safetensors import SafetensorError
 from safetensors.torch import load_file
 from torch import Tensor, nn
 
+from tubelet.bundles.download import hub_settings
 from tubelet.errors import TubeletError
 from tubelet.models.paper import inception
 from tubelet.models.paper.settings import ALEXNET, BN_INCEPTION, PaperSettings
@@ -110,7 +111,8 @@ class Backbone(nn.Module):
                 f"backbone {name!r}: unknown; choose {BN_INCEPTION}, {ALEXNET} or a timm ResNet"
             )
         try:
-            network = timm.create_model(name, pretrained=download)
+            with hub_settings():
+                network = timm.create_model(name, pretrained=download)
         except (OSError, RuntimeError) as error:
             raise TubeletError(f"{name}: cannot be downloaded ({error}); give --imagenet FILE") from None
         if not isinstance(network, timm.models.ResNet):

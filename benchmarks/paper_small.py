@@ -190,7 +190,7 @@ def main():
         **summary,
     }
     (args.json or args.work / "results.json").write_text(json.dumps(results, indent=1) + "\n")
-    print(results["val_mean_iou"])
+    print(json.dumps(results["val_mean_iou"]))
 
 
 if __name__ == "__main__":

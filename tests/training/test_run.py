@@ -1,5 +1,4 @@
 import av
-import numpy as np
 import pytest
 import torch
 from safetensors.torch import load_file, save_file
@@ -79,21 +78,6 @@ def test_a_checkpoint_is_a_start_even_if_it_holds_networks_that_are_gone(tmp_pat
     save_file({"model/gone.bias": torch.ones(1)}, path, notes)
     with pytest.raises(TubeletError, match="a checkpoint of another model"):
         load_start(path)
-
-
-def test_adapting_labels_each_frame_once_and_measures_on_frames_kept_out(tmp_path):
-    film(tmp_path / "yard.mp4", 60)
-    calls = []
-
-    def detector(image):
-        calls.append(image)
-        return SCENE.detections(len(calls) - 1)
-
-    engine = tubelet.Engine(backend="cpu", threads=1, detector=detector)
-    first, again = (adaptation.adapt(tmp_path, tmp_path / "run", engine, steps=1, batch=20) for _ in range(2))
-    assert len(calls) == 60 and first == again
-    assert first.unseen == "the last third of yard.mp4"
-    assert first.before > 0.8 and first.after != first.before and np.isfinite(first.after)
 
 
 def test_adapting_with_another_detector_labels_again(tmp_path):

@@ -49,7 +49,7 @@ def hub_settings() -> Iterator[None]:
     """
     from huggingface_hub import constants
 
-    settings = {"HF_HUB_DISABLE_TELEMETRY": True, "HF_HUB_DISABLE_XET": True}
+    settings: dict[str, int] = {"HF_HUB_DISABLE_TELEMETRY": True, "HF_HUB_DISABLE_XET": True}
     for name in "HF_HUB_ETAG_TIMEOUT", "HF_HUB_DOWNLOAD_TIMEOUT":
         settings[name] = min(getattr(constants, name), LONGEST_WAIT)
     before = {name: getattr(constants, name) for name in settings}

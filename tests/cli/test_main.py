@@ -138,4 +138,4 @@ def test_an_address_with_no_scheme_keeps_its_password(capsys, arguments, address
 
 def test_a_line_may_start_left_of_the_frame():
     args = build_parser().parse_args(["track", "a.mp4", "--line", "-5,10,800,10"])
-    assert args.lines == [("", [-5, 10, 800, 10])]
+    assert args.lines == ["-5,10,800,10"]

@@ -65,6 +65,7 @@ def test_any_number_of_classes():
     scene = Scene(count=40, columns=8)
     stream = engine_with(None, labels=MANY).stream(every=1, detector=False)
     for index in range(5):
+        scene.blocks[1:] = Scene(seed=index + 1, count=39).blocks
         class_ids = np.concatenate([[299], 39 * index + np.arange(39)])
         (frame,) = stream.push(
             scene.image(0), time=5 * index, detections=scene.detections(0, 0.99, class_ids)
@@ -76,12 +77,14 @@ def test_any_number_of_classes():
 
 
 @pytest.mark.parametrize(("later", "same"), [("Truck", True), ("eel", False)])
-def test_only_look_alikes_share_a_track_whatever_their_ids(later, same):
+def test_only_look_alikes_share_a_track_whose_object_looks_different(later, same):
+    scene = Scene()
     labels = ["eel", "Truck", "fish", "car"]
     stream = engine_with(None, labels=labels).stream(every=1, detector=False)
     for index, label in enumerate(["car"] * 2 + [later] * 5):
+        scene.blocks = Scene(seed=int(label == later)).blocks
         (frame,) = stream.push(
-            SCENE.image(index), detections=SCENE.detections(index, 0.99, labels.index(label))
+            scene.image(index), detections=scene.detections(index, 0.99, labels.index(label))
         )
     assert (frame.ids.tolist(), set(frame.labels)) == ([1, 2, 3] if same else [4, 5, 6], {later})
 

@@ -75,7 +75,7 @@ def test_auto_takes_int8_only_where_it_is_fast(shipped, monkeypatch, fast_int8, 
 def test_the_uint8_detector_gives_the_same_on_the_fast_kernels_as_on_the_exact_ones(shipped):
     graph, (pixels,) = shipped.graph("detect", "uint8"), picture_inputs()
     fast_ones, exact = (
-        open_session(graph, settings=settings).run(None, {"pixels": pixels.numpy()})
+        open_session(graph, settings=settings).run(None, {"detector_pixels": pixels.numpy()})
         for settings in (None, cpu.UNSATURATED)
     )
     assert not shipped.manifest.stages["detect"].saturates

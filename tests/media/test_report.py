@@ -99,7 +99,7 @@ def test_names_stay_text_and_the_folder_stays_private(page, path):
     assert page.locator("h3").first.text_content() == f"Across {MARKUP}"
     assert page.locator("b, img[src=x]").count() == 0
     assert path.parent.name not in path.read_text(encoding="utf-8")
-    assert options_of(page.input_value("#options")).lines == [(MARKUP, [48, 0, 48, 64])]
+    assert options_of(page.input_value("#options")).lines == [f"{MARKUP}=48,0,48,64"]
 
 
 def test_each_tubelet_has_its_own_thumbnail_and_a_bar_that_seeks(page):
@@ -159,14 +159,14 @@ def test_what_is_drawn_is_copied_as_options(page):
     page.click("#copy")
     expect(page.locator("#copy")).to_have_text("Copied")
     copied = options_of(page.evaluate("navigator.clipboard.readText()"))
-    assert (copied.lines, copied.zones) == ([], [("-Ann's $(desk)", [24, 16, 72, 16, 48, 48])])
+    assert (copied.lines, copied.zones) == ([], ["-Ann's $(desk)=24,16,72,16,48,48"])
 
 
 def test_by_keyboard_alone(page):
     press(page, "Tab " * 7 + "End")
     expect(page.locator("#now")).to_have_text("0:05")
     press(page, "Tab Tab Enter ArrowUp Enter ArrowDown Shift+ArrowDown ArrowLeft Enter")
-    assert options_of(page.input_value("#options")).lines[1] == ("line 1", [48, 30, 46, 33])
+    assert options_of(page.input_value("#options")).lines[1] == "line 1=48,30,46,33"
 
 
 def test_a_narrow_screen_needs_no_scrolling_sideways(browser, path):

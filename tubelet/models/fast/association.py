@@ -77,8 +77,8 @@ def affinity(pair: PairFeatures) -> Tensor:
     return logit - pair.foreign * (2 + 0.5 * logit)
 
 
-def _across_cuts(logit: Tensor, pair: PairFeatures, shortlist: Tensor) -> Tensor:
-    """A true cut may put another object in the same place, so only its appearance can vouch for it.
+def _vouched(logit: Tensor, pair: PairFeatures, shortlist: Tensor) -> Tensor:
+    """After a cut, or with another class, another object may be in the same place: its appearance must vouch.
 
     But where several suspended tracks are recognised, there was no cut for any.
     """
@@ -87,7 +87,7 @@ def _across_cuts(logit: Tensor, pair: PairFeatures, shortlist: Tensor) -> Tensor
     found = (vouched * (shortlist >= 0)).amax(-1, keepdim=True) > 0
     recognised = (waiting * found).sum(1, keepdim=True)
     refuted = (recognised >= 2) & (recognised >= REFUTING * waiting.sum(1, keepdim=True))
-    return torch.where(pair.suspended > waiting * refuted, vouched, logit)
+    return torch.where((pair.suspended > waiting * refuted) | (pair.foreign > 0), vouched, logit)
 
 
 class Compare(NamedStage):
@@ -195,7 +195,7 @@ class Match(NamedStage):
         """
         track = read_life(life)
         pair = PairFeatures(*pair_features.unbind(-1))
-        margin = _across_cuts(affinity(pair), pair, shortlist).relu()
+        margin = _vouched(affinity(pair), pair, shortlist).relu()
         order = torch.arange(det_boxes.shape[1], device=det_boxes.device)
         margin = (margin[..., None] * (shortlist[..., None] == order)).sum(2)
         first = mutual_best(margin)
